@@ -97,7 +97,8 @@ sy_status for_each_case(const Options *options, CaseAction *action) {
                             options->program, options->only_case, cases.count);
   else if (options->only_case)
     status = action(options, &cases.at[options->only_case - 1]);
-  else if (cases.count > 1 && (options->out_directory || options->compile.dump_directory))
+  else if (cases.count > 1 &&
+           (options->out_directory || options->output_path || options->compile.dump_directory))
     status = sy_status_make(SY_INVALID_ARGUMENT,
                             "%s holds %d cases, whose files would replace each other; choose one "
                             "with --case",

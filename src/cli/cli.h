@@ -15,7 +15,7 @@ typedef struct {
   const char *program;
   char **inputs; // Or the words of the command to run. NULL follows the last.
   int input_count;
-  const char *device, *entry, *out_directory, *html_path;
+  const char *device, *entry, *out_directory, *html_path, *output_path;
   int only_case; // Counted from 1; or 0 for all.
   bool random, optimized, json, auto_shard;
   int seed;
@@ -25,6 +25,7 @@ typedef struct {
 
 sy_status run_command(const Options *options);
 sy_status bench_command(const Options *options);
+sy_status compile_command(const Options *options);
 sy_status print_command(const Options *options);
 sy_status estimate_command(const Options *options);
 sy_status plan_command(const Options *options);

@@ -12,7 +12,8 @@
 
 enum { EXIT_USAGE = 2 };
 enum { RUN = 1, BENCH = 2, PRINT = 4, DEVICES = 8, ESTIMATE = 16, EXEC = 32, PLAN = 64 };
-enum { EXECUTING = RUN | BENCH, COMPILING = EXECUTING | PRINT };
+enum { COMPILE = 128, INSPECT = 256 };
+enum { EXECUTING = RUN | BENCH, BUILDING = EXECUTING | COMPILE, COMPILING = BUILDING | PRINT };
 enum { READING = COMPILING | ESTIMATE | PLAN, REPORTING = ESTIMATE | PLAN | DEVICES };
 
 typedef struct {
@@ -32,6 +33,8 @@ static const Command commands[] = {
      PROGRAM_HELP INPUT_HELP},
     {"bench", BENCH, bench_command, "PROGRAM [INPUT...] ", "Time compiling and running a program",
      PROGRAM_HELP INPUT_HELP "Parameters that get no input are random.\n"},
+    {"compile", COMPILE, compile_command, "PROGRAM ", "Compile a program, and save it",
+     PROGRAM_HELP},
     {"print", PRINT, print_command, "PROGRAM ", "Print a program as HLO text", PROGRAM_HELP},
     {"estimate", ESTIMATE, estimate_command, "PROGRAM ",
      "Model a program's HBM and time on a TPU slice",
@@ -59,6 +62,7 @@ typedef struct {
 // clang-format off
 static const Flag flags[] = {
   {"--out",            "DIR",     RUN,       STRING,  FIELD(out_directory),           "Write the results as DIR/0.npy, DIR/1.npy, ..."},
+  {"-o",               "FILE",    COMPILE,   STRING,  FIELD(output_path),             "Where to write"},
   {"--random",         "",        EXECUTING, SWITCH,  FIELD(random),                  "Fill parameters that get no input with random values"},
   {"--seed",           "N",       EXECUTING, COUNT,   FIELD(seed),                    "Choose other random values"},
   {"--time",           "SECONDS", BENCH,     SECONDS, FIELD(seconds),                 "How long to keep running (default 1)"},
@@ -71,7 +75,7 @@ static const Flag flags[] = {
   {"--case",           "N",       READING,   COUNT,   FIELD(only_case),               "Take only the Nth of the cases between `// -----` lines"},
   {"-O0",              "",        COMPILING, SWITCH,  FIELD(compile.unoptimized),     "Turn every pass off, constant folding included"},
   {"--disable-pass",   "NAME",    COMPILING, PASS,    FIELD(compile.disabled_passes), "Turn one pass off; may be repeated"},
-  {"--fusion-limit",   "N",       EXECUTING, COUNT,   FIELD(compile.fusion_limit),    "Put at most N ops in a kernel"},
+  {"--fusion-limit",   "N",       BUILDING,  COUNT,   FIELD(compile.fusion_limit),    "Put at most N ops in a kernel"},
   {"--lift-constants", "",        COMPILING, SWITCH,  FIELD(compile.lift_constants),  "Hide the values of constants from the optimiser"},
   {"--dump",           "DIR",     COMPILING, STRING,  FIELD(compile.dump_directory),  "Write each stage of compilation to DIR"},
   {0},
