@@ -50,6 +50,7 @@ typedef struct {
   int64_t job; // An offset into Plan.jobs.
 } Step;
 
+// A new array needs a row in exec/image_format.h.
 typedef struct {
   const Step *steps;
   const Location *arrays;
@@ -58,7 +59,7 @@ typedef struct {
   const HostCall *host_calls;
   const int *result_aliases; // For each result: the parameter whose memory it is, or -1.
   int32_t step_count, array_count, host_call_count, kernel_count;
-  int64_t constant_bytes, workspace_bytes;
+  int64_t job_bytes, constant_bytes, workspace_bytes;
   int64_t worker_bytes; // For each thread.
   int32_t parameter_count, result_count;
   int32_t device_count;  // All of which run these steps.

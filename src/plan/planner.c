@@ -210,6 +210,7 @@ Planned plan_module(Arena *out, const Module *module, const CompileOptions *opti
   write_steps(&w, &planned);
   write_memory(&w);
   w.plan.jobs = arena_copy(out, w.jobs.at, w.jobs.size);
+  w.plan.job_bytes = (int64_t)w.jobs.size;
   w.plan.host_calls = w.host_calls.at;
   w.plan.host_call_count = w.host_calls.count;
   w.plan.kernel_count = w.kernels.count;
