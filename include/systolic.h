@@ -126,6 +126,9 @@ typedef struct sy_memory_stats {
 } sy_memory_stats;
 
 SY_API sy_memory_stats sy_device_memory_stats(sy_device *device);
+// The seconds that a virtual TPU's runs so far would have taken on the chip, with its waits for
+// other devices. Modelled as by sy_estimate, not measured; 0 for any other device.
+SY_API double sy_device_modelled_clock(sy_device *device);
 
 // ---- Buffers ------------------------------------------------------------------------------------
 
@@ -269,6 +272,9 @@ typedef struct sy_compile_options {
   // sharding. By default the compiler chooses one.
   bool replicate_parameters, replicate_results;
   sy_compression gradient_compression;
+  // Spreads the program over `devices`, or all the client's, by the best plan of sy_plan. A program
+  // that is already for several keeps its number of devices and the shardings that it states.
+  bool auto_shard;
 } sy_compile_options;
 
 // The optimisations that can be turned off; NULL past the last.
@@ -332,6 +338,7 @@ typedef struct sy_cost {
   size_t parameter_bytes, result_bytes;
   size_t aliased_bytes; // Counted in both of those.
   size_t temporary_bytes, constant_bytes;
+  double modelled_seconds; // On a virtual TPU whose links are all up; otherwise 0.
 } sy_cost;
 
 SY_API const sy_cost *sy_executable_cost(const sy_executable *executable);

@@ -31,3 +31,7 @@ sy_memory_stats sy_device_memory_stats(sy_device *device) {
   if (device->hbm) return hbm_stats(device->hbm);
   return allocator_stats(&device->client->allocator, &device->account);
 }
+
+double sy_device_modelled_clock(sy_device *device) {
+  return device->hbm ? clocks_read(device->client->clocks, device->info.id) : 0;
+}

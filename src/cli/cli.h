@@ -17,7 +17,7 @@ typedef struct {
   int input_count;
   const char *device, *entry, *out_directory, *html_path, *output_path;
   int only_case; // Counted from 1; or 0 for all.
-  bool random, optimized, json, auto_shard;
+  bool random, optimized, json;
   int seed;
   double seconds;
   sy_compile_options compile;

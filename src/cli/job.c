@@ -19,14 +19,8 @@ static sy_status compile(Job *job, const Options *options, const Case *source) {
   TRY(case_parse(source, options->entry, &program));
   job->read_seconds = now() - start;
   start = now();
-  sy_program *sharded = NULL;
-  sy_status status = NULL;
-  if (options->auto_shard) status = sy_program_shard(program, options->device, &sharded);
-  if (!status)
-    status =
-        sy_compile(job->client, sharded ? sharded : program, &options->compile, &job->executable);
+  sy_status status = sy_compile(job->client, program, &options->compile, &job->executable);
   job->compile_seconds = now() - start;
-  sy_program_release(sharded);
   sy_program_release(program);
   return status;
 }

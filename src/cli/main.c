@@ -70,7 +70,7 @@ static const Flag flags[] = {
   {"--json",           "",        REPORTING, SWITCH,  FIELD(json),                    "Print JSON"},
   {"--html",           "FILE",    ESTIMATE,  STRING,  FIELD(html_path),               "Also write a page with plots"},
   {"--device",         "NAME",    ~PRINT,    STRING,  FIELD(device),                  "The device (default $SYSTOLIC_DEVICE, or host)"},
-  {"--auto-shard",     "",        EXECUTING, SWITCH,  FIELD(auto_shard),              "Shard over the TPU slice as `systolic plan` advises"},
+  {"--auto-shard",     "",        EXECUTING, SWITCH,  FIELD(compile.auto_shard),      "Shard over the devices as `systolic plan` advises"},
   {"--entry",          "NAME",    READING,   STRING,  FIELD(entry),                   "The function to start from"},
   {"--case",           "N",       READING,   COUNT,   FIELD(only_case),               "Take only the Nth of the cases between `// -----` lines"},
   {"-O0",              "",        COMPILING, SWITCH,  FIELD(compile.unoptimized),     "Turn every pass off, constant folding included"},

@@ -59,6 +59,7 @@ static void open_devices(void *context) {
   sy_client *client = opening->client;
   Arena *arena = &client->arena;
   if (names_a_slice(opening->name)) client->slice = slice_from_name(arena, opening->name);
+  if (client->slice) client->clocks = clocks_new(arena, client->slice);
   int count =
       client->slice ? client->slice->device_count : count_host_devices(arena, opening->name);
   client->devices = NEW(arena, sy_device, count);

@@ -7,6 +7,7 @@
 #include "pod/ranks.h"
 #include "runtime/allocator.h"
 #include "runtime/hbm.h"
+#include "tpu/clock.h"
 
 struct sy_device {
   sy_client *client;
@@ -32,6 +33,7 @@ struct sy_client {
   Ranks ranks; // That share the devices out, in equal runs of ids.
   Upload upload;
   const Slice *slice; // NULL unless the devices are virtual TPUs.
+  Clocks *clocks;     // Likewise.
   int device_count;
   sy_device *devices;
 };

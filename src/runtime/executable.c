@@ -53,7 +53,9 @@ static void describe_devices(sy_executable *executable, const Placement *placeme
   int count = module_device_count(&placement->local), local = 0;
   int *positions = NEW(arena, int, count), *owners = NEW(arena, int, count);
   sy_device **devices = NEW(arena, sy_device *, count);
+  executable->device_ids = LIST_NEW(arena, Ints, count);
   for (int i = 0; i < count; i++) {
+    executable->device_ids.at[i] = placement->devices[i]->info.id;
     owners[i] = placement->devices[i]->info.process;
     if (!placement->devices[i]->info.is_local) continue;
     positions[local] = i;
@@ -109,9 +111,12 @@ static void describe(sy_executable *executable, const ExecutableRecipe *recipe) 
 }
 
 // What a virtual TPU reports is the chip's need, not the host's.
-static void describe_hbm(sy_executable *executable, const HbmUse *use) {
+static void describe_virtual(sy_executable *executable, const Placement *placement) {
+  const HbmUse *use = &placement->hbm;
+  executable->time = placement->time;
   executable->hbm = hbm_use_keep(&executable->arena, use);
   sy_cost *cost = &executable->cost;
+  cost->modelled_seconds = placement->time.seconds;
   cost->aliased_bytes = 0;
   for (int i = 0; i < executable->signature.result_count; i++) {
     const sy_port *port = &executable->signature.results[i];
@@ -190,7 +195,7 @@ static void assemble(void *context) {
   describe(assembly->executable, assembly->recipe);
   describe_devices(assembly->executable, &assembly->recipe->placement);
   if (assembly->executable->client->slice)
-    describe_hbm(assembly->executable, &assembly->recipe->placement.hbm);
+    describe_virtual(assembly->executable, &assembly->recipe->placement);
   store_constants(assembly->executable, assembly->recipe->constants);
   bind_calls(assembly->executable, assembly->recipe);
 }

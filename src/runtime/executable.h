@@ -24,6 +24,8 @@ struct sy_executable {
   size_t workspace_bytes; // For all its devices in this process.
   Ownership ownership;
   HbmUse hbm;
+  RunTime time;
+  Ints device_ids;       // Of all its devices, those of other ranks too.
   Buffers constants;     // The program's last parameters, which the signature leaves out.
   LIST(BoundCall) calls; // Parallel to the program's host calls.
 };

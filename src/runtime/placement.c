@@ -2,6 +2,7 @@
 
 #include "spmd/spmd.h"
 #include "tpu/lower.h"
+#include "tpu/search.h"
 
 static Port *replicate_unsharded(Arena *arena, const Port *ports, int count) {
   static const Sharding replicated;
@@ -54,12 +55,17 @@ static sy_device **choose_devices(sy_client *client, const Module *module,
 
 Placement place_module(sy_client *client, const Module *module, const sy_compile_options *asked,
                        const CompileOptions *options) {
+  if (asked->auto_shard)
+    module = shard_automatically(module, client->slice,
+                                 asked->devices ? asked->device_count : client->device_count);
   sy_device **devices = choose_devices(client, module, asked);
   Placement placement = {module, partition_module(module, asked, options), devices};
   if (!client->slice) return placement;
   const Chip *chip = &client->slice->chip;
   Module lowered = tpu_lower(&placement.local, chip);
-  placement.hbm = tpu_hbm_use(&placement.local, client->slice);
+  Estimate estimate = tpu_estimate(&placement.local, client->slice);
+  placement.hbm = estimate.hbm;
+  placement.time = (RunTime){estimate.cost.seconds, estimate.cost.link};
   if (placement.hbm.peak > chip->usable_hbm_bytes)
     arena_raise(module->arena, hbm_exhausted(chip, placement.hbm.peak, placement.hbm.buffers));
   placement.local = lowered;

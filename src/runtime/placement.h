@@ -9,6 +9,7 @@ typedef struct {
   Module local;        // What each device runs. Its ports have shardings if it was partitioned.
   sy_device **devices; // For each replica, those of its partitions.
   HbmUse hbm;          // Of each device, if they are virtual TPUs.
+  RunTime time;        // Likewise.
 } Placement;
 
 // These two may fail (base/arena.h). The first leaves a program of one partition as it is.

@@ -74,7 +74,7 @@ static sy_status make_results(const Run *run) {
   return NULL;
 }
 
-// Holds the HBM of the program's temporaries meanwhile.
+// Holds the HBM of the program's temporaries meanwhile, and moves the modelled clocks on.
 static sy_status run_virtual(const Run *run, const ProgramRun *arguments) {
   const HbmUse *use = &run->executable->hbm;
   sy_device *const *devices = run->signature->devices;
@@ -84,7 +84,11 @@ static sy_status run_virtual(const Run *run, const ProgramRun *arguments) {
     status = hbm_begin_run(devices[charged]->hbm, use);
     if (status) break;
   }
-  if (!status) status = program_run(run->executable->program, arguments);
+  const sy_executable *executable = run->executable;
+  if (!status)
+    status =
+        clocks_charge(executable->client->clocks, executable->time, executable->device_ids, NULL);
+  if (!status) status = program_run(executable->program, arguments);
   while (charged--) hbm_end_run(devices[charged]->hbm, use);
   return status;
 }

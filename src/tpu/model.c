@@ -296,7 +296,3 @@ Estimate tpu_estimate(const Module *module, const Slice *slice) {
   sort_buffers(estimate.hbm.buffers);
   return estimate;
 }
-
-HbmUse tpu_hbm_use(const Module *module, const Slice *slice) {
-  return tpu_estimate(module, slice).hbm;
-}

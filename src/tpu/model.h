@@ -52,10 +52,9 @@ typedef struct {
   Notes unknowns; // What the program does not say, and what was assumed instead.
 } Estimate;
 
-// These take the program of one device: after spmd_partition, and before tpu_lower and passes_run.
-// They may fail (base/arena.h).
+// Takes the program of one device: after spmd_partition, and before tpu_lower and passes_run.
+// May fail (base/arena.h).
 Estimate tpu_estimate(const Module *module, const Slice *slice);
-HbmUse tpu_hbm_use(const Module *module, const Slice *slice);
 
 // SY_RESOURCE_EXHAUSTED, for a device that needs `needed` bytes; lists the largest of `buffers`,
 // which may come in any order. Needs no arena.

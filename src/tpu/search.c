@@ -122,12 +122,12 @@ static int by_preference(const void *left, const void *right) {
   return (a->hbm_bytes > b->hbm_bytes) - (a->hbm_bytes < b->hbm_bytes);
 }
 
-ShardingPlans search_shardings(const Module *module, const Slice *slice) {
+static ShardingPlans search(const Module *module, const Slice *slice, int devices) {
   if (module->partition_count > 1 || module->replica_count > 1)
     fail(module->arena, SY_INVALID_ARGUMENT,
          "the program is already for several devices; plan takes one without shardings");
   Search s = {module, slice, find_axes(module)};
-  int devices = slice->device_count, slices = slice->slice_count;
+  int slices = devices == slice->device_count ? slice->slice_count : 1;
   for (int tensor = 1; tensor <= MOST_TENSOR_SHARDS; tensor++) {
     int rest = devices / tensor;
     if (devices / slices % tensor || (rest > 1 && (!s.axes.batch || s.axes.batch->divisor % rest)))
@@ -147,4 +147,14 @@ ShardingPlans search_shardings(const Module *module, const Slice *slice) {
   while (count < min64(s.plans.count, MOST_PLANS) && s.plans.at[count].fits) count++;
   s.plans.count = count;
   return s.plans;
+}
+
+ShardingPlans search_shardings(const Module *module, const Slice *slice) {
+  return search(module, slice, slice->device_count);
+}
+
+const Module *shard_automatically(const Module *module, const Slice *slice, int device_count) {
+  if (device_count <= 1) return module;
+  if (!slice) slice = slice_stand_in(module->arena, device_count);
+  return &search(module, slice, device_count).at[0].module;
 }

@@ -23,5 +23,9 @@ typedef LIST(ShardingPlan) ShardingPlans;
 // fail (base/arena.h).
 ShardingPlans search_shardings(const Module *module, const Slice *slice);
 
+// The module with the best plan for `device_count` devices of the slice applied. Devices that are
+// not TPUs have no slice, and get the plan of a ring of TPUs without a limit on HBM. May fail.
+const Module *shard_automatically(const Module *module, const Slice *slice, int device_count);
+
 const char *plans_text(Arena *arena, ShardingPlans plans, const Slice *slice);
 const char *plans_json(Arena *arena, ShardingPlans plans, const Slice *slice);

@@ -166,6 +166,16 @@ const Slice *slice_from_name(Arena *arena, const char *name) {
   return slice;
 }
 
+const Slice *slice_stand_in(Arena *arena, int device_count) {
+  Slice *slice = NEW(arena, Slice, 1);
+  *slice = (Slice){"this client",    .chip = *chip_parse(&(const char *){"v5p"}),
+                   .slice_count = 1, .dims = {device_count, 1, 1},
+                   .is_grid = true,  .wraps = {true}};
+  slice->chip.hbm_bytes = slice->chip.usable_hbm_bytes = INT64_MAX;
+  slice_complete(arena, slice);
+  return slice;
+}
+
 Place slice_place(const Slice *slice, int device) {
   int chips = slice->chip_count / slice->slice_count, chip = device / slice->chip.devices_per_chip;
   Place place = {chip / chips, chip % chips, .core_on_chip = device % slice->chip.devices_per_chip};

@@ -34,6 +34,9 @@ bool names_a_slice(const char *name);
 // file. May fail (base/arena.h): with SY_NOT_FOUND unless names_a_slice.
 const Slice *slice_from_name(Arena *arena, const char *name);
 
+// A ring of chips with unlimited HBM, to plan for devices that have no model of their own.
+const Slice *slice_stand_in(Arena *arena, int device_count);
+
 Place slice_place(const Slice *slice, int device);
 // By chip of one slice: the chips that it is linked to.
 Ints *slice_neighbours(Arena *arena, const Slice *slice);
