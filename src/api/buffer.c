@@ -1,8 +1,5 @@
 #include "runtime/buffer.h"
 #include "api/message.h"
-#include "runtime/copy.h"
-
-#include <string.h>
 
 static sy_status check_shape(sy_shape shape) {
   if (shape.dtype < SY_TOKEN || (int)shape.dtype >= DTYPE_COUNT)
@@ -30,15 +27,7 @@ sy_status sy_buffer_create(sy_device *device, sy_shape shape, const void *data,
 sy_status sy_buffer_create_strided(sy_device *device, sy_shape shape, const void *data,
                                    const int64_t *byte_strides, sy_buffer **out_buffer) {
   TRY(check_shape(shape));
-  if (data && !byte_strides)
-    return buffer_upload(device, shape_from_public(shape), data, out_buffer);
-  TRY(buffer_allocate(device, shape_from_public(shape), out_buffer));
-  sy_buffer *buffer = *out_buffer;
-  if (data)
-    copy_strided(buffer->shape, buffer->data, NULL, data, byte_strides);
-  else
-    memset(buffer->data, 0, sy_shape_bytes(shape));
-  return NULL;
+  return device->backend->create(device, shape_from_public(shape), data, byte_strides, out_buffer);
 }
 
 sy_status sy_buffer_borrow(sy_device *device, sy_shape shape, const void *data,
@@ -49,11 +38,12 @@ sy_status sy_buffer_borrow(sy_device *device, sy_shape shape, const void *data,
     return sy_status_make(SY_INVALID_ARGUMENT,
                           "cannot borrow %s at %p: it needs an address that is a multiple of %zu",
                           shape_phrase(shape).text, data, alignment);
-  return buffer_borrow(device, shape_from_public(shape), data, release, context, out_buffer);
+  return device->backend->borrow(device, shape_from_public(shape), data, release, context,
+                                 out_buffer);
 }
 
 sy_status sy_buffer_copy(sy_buffer *buffer, sy_device *device, sy_buffer **out_buffer) {
-  return buffer_copy(buffer, device, out_buffer);
+  return device->backend->copy(buffer, device, out_buffer);
 }
 
 sy_buffer *sy_buffer_retain(sy_buffer *buffer) {
@@ -67,18 +57,20 @@ void sy_buffer_release(sy_buffer *buffer) {
 
 sy_shape sy_buffer_shape(const sy_buffer *buffer) { return shape_to_public(buffer->shape); }
 sy_device *sy_buffer_device(const sy_buffer *buffer) { return buffer->device; }
-const void *sy_buffer_data(const sy_buffer *buffer) { return buffer->data; }
+const void *sy_buffer_data(const sy_buffer *buffer) {
+  const void *data = NULL;
+  sy_status_free(buffer_view(buffer, &data));
+  return data;
+}
 
 sy_status sy_buffer_read(const sy_buffer *buffer, void *data, size_t size) {
   sy_shape shape = sy_buffer_shape(buffer);
   if (size != sy_shape_bytes(shape))
     return sy_status_make(SY_INVALID_ARGUMENT, "%s takes %zu bytes, not %zu",
                           shape_phrase(shape).text, sy_shape_bytes(shape), size);
-  copy_bytes(data, buffer->data, size);
-  return NULL;
+  return sy_buffer_read_strided(buffer, data, NULL);
 }
 
 sy_status sy_buffer_read_strided(const sy_buffer *buffer, void *data, const int64_t *byte_strides) {
-  copy_strided(buffer->shape, data, byte_strides, buffer->data, NULL);
-  return NULL;
+  return buffer->device->backend->read(buffer, data, byte_strides);
 }

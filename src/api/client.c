@@ -1,14 +1,19 @@
 #include "runtime/client.h"
+#include "runtime/native.h"
 
 #include <stdlib.h>
 
 const char *sy_version(void) { return SYSTOLIC_VERSION; }
 
+static sy_status open_named(const char *name, sy_client **out_client) {
+  return client_create(&native_backend, &(DeviceRequest){name}, out_client);
+}
+
 sy_status sy_client_create(const char *name, sy_client **out_client) {
-  if (name) return client_create(*name ? name : "host", out_client);
+  if (name) return open_named(*name ? name : "host", out_client);
   name = getenv("SYSTOLIC_DEVICE");
-  if (!name || !*name) return client_create("host", out_client);
-  return status_prefix(client_create(name, out_client), "SYSTOLIC_DEVICE");
+  if (!name || !*name) return open_named("host", out_client);
+  return status_prefix(open_named(name, out_client), "SYSTOLIC_DEVICE");
 }
 
 void sy_client_release(sy_client *client) {
@@ -28,8 +33,7 @@ const sy_device_info *sy_device_describe(const sy_device *device) { return &devi
 sy_device *sy_device_host_memory(sy_device *device) { return device->host; }
 
 sy_memory_stats sy_device_memory_stats(sy_device *device) {
-  if (device->hbm) return hbm_stats(device->hbm);
-  return allocator_stats(&device->client->allocator, &device->account);
+  return device->backend->memory_stats(device);
 }
 
 double sy_device_modelled_clock(sy_device *device) {

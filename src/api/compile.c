@@ -14,13 +14,10 @@
 typedef struct {
   const sy_program *program;
   sy_compile_options asked;
-  sy_client *client; // NULL if the program is only to be optimised.
   // What `prepare` makes of those:
   Module module;
-  Nodes constants;
   CompileOptions options;
   Executor executor;
-  Placement placement;
 } Compilation;
 
 _Static_assert(SY_COMPRESS_BF16 == (int)COMPRESS_BF16 && SY_COMPRESS_INT8 == (int)COMPRESS_INT8,
@@ -108,14 +105,6 @@ static void prepare(void *context) {
     compilation->options.dump = dump;
     compilation->options.dump_context = compilation;
   }
-  Placement *placement = &compilation->placement;
-  if (compilation->client)
-    *placement =
-        place_module(compilation->client, &compilation->module, asked, &compilation->options);
-  else
-    placement->local = partition_module(&compilation->module, asked, &compilation->options);
-  if (asked->lift_constants)
-    placement->local = lift_constants(&placement->local, &compilation->constants);
 }
 
 static Compilation begin(const sy_program *program, const sy_compile_options *asked, Isa isa) {
@@ -133,7 +122,10 @@ static Module optimize(Arena *arena, void *context) {
   Compilation *compilation = context;
   compilation->module = module_in(arena, compilation->program);
   prepare(compilation);
-  Module local = passes_run(&compilation->placement.local, &compilation->options);
+  Module local = partition_module(&compilation->module, &compilation->asked, &compilation->options);
+  Nodes constants;
+  if (compilation->asked.lift_constants) local = lift_constants(&local, &constants);
+  local = passes_run(&local, &compilation->options);
   local.parameters = without_shardings(arena, local.parameters, local.entry->parameters.count);
   local.results = without_shardings(arena, local.results, local.entry->results.count);
   return local;
@@ -158,11 +150,10 @@ sy_status sy_compile(sy_client *client, const sy_program *program,
                      const sy_compile_options *options, sy_executable **out_executable) {
   Arena arena = {0};
   Compilation compilation = begin(program, options, client->isa);
-  compilation.client = client;
   compilation.module = module_in(&arena, program);
   sy_status status = arena_guard(&arena, prepare, &compilation);
-  ExecutableRecipe recipe = {.placement = compilation.placement,
-                             .constants = compilation.constants,
+  ExecutableRecipe recipe = {.module = &compilation.module,
+                             .asked = &compilation.asked,
                              .options = &compilation.options,
                              .executor = compilation.executor,
                              .bind = bind_call,

@@ -84,7 +84,7 @@ sy_status sy_execute(sy_executable *executable, sy_buffer *const *inputs, int in
   static const sy_execute_options defaults;
   if (!options) options = &defaults;
   sy_status status = check_arguments(executable, inputs, input_count, result_count);
-  if (!status) return executable_run(executable, inputs, options, out_results);
+  if (!status) return executable->client->backend->run(executable, inputs, options, out_results);
   release_donated(inputs, input_count, options);
   return status;
 }

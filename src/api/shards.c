@@ -2,6 +2,7 @@
 #include "api/message.h"
 #include "runtime/copy.h"
 #include "runtime/executable.h"
+#include "runtime/native.h"
 
 #include <string.h>
 
@@ -52,6 +53,22 @@ static sy_status check_shape(const sy_buffer *buffer, sy_shape expected) {
                         buffer ? shape_phrase(sy_buffer_shape(buffer)).text : "NULL");
 }
 
+static sy_status cut_shard(const sy_port *port, int partition, const sy_buffer *whole,
+                           sy_device *native, sy_buffer **out_shard) {
+  const void *data;
+  TRY(buffer_view(whole, &data));
+  Window w;
+  find_window(port, partition, &w);
+  Shape part = window_shape(port, &w);
+  TRY(buffer_allocate(native, shape_from_public(port->shape), out_shard));
+  if (!w.is_first_term || (size_t)shape_bytes(part) < sy_shape_bytes(port->shape))
+    memset((*out_shard)->data, 0, sy_shape_bytes(port->shape));
+  if (w.is_first_term && shape_bytes(part))
+    copy_strided(part, (*out_shard)->data, w.shard_strides, (const char *)data + w.offset,
+                 w.whole_strides);
+  return NULL;
+}
+
 sy_status sy_shard_input(const sy_executable *executable, int parameter, int device,
                          sy_buffer *whole, sy_buffer **out_shard) {
   const sy_signature *signature = &executable->signature;
@@ -63,16 +80,13 @@ sy_status sy_shard_input(const sy_executable *executable, int parameter, int dev
   if (port->sharding.replicated == signature->partition_count)
     return sy_buffer_copy(whole, home, out_shard);
 
-  Window w;
-  find_window(port, signature->positions[device] % signature->partition_count, &w);
-  Shape part = window_shape(port, &w);
-  TRY(buffer_allocate(home, shape_from_public(port->shape), out_shard));
-  if (!w.is_first_term || (size_t)shape_bytes(part) < sy_shape_bytes(port->shape))
-    memset((*out_shard)->data, 0, sy_shape_bytes(port->shape));
-  if (w.is_first_term && shape_bytes(part))
-    copy_strided(part, (*out_shard)->data, w.shard_strides, (char *)whole->data + w.offset,
-                 w.whole_strides);
-  return NULL;
+  int partition = signature->positions[device] % signature->partition_count;
+  if (home->backend == &native_backend) return cut_shard(port, partition, whole, home, out_shard);
+  sy_buffer *staged;
+  TRY(cut_shard(port, partition, whole, home->host, &staged));
+  sy_status status = sy_buffer_copy(staged, home, out_shard);
+  buffer_release(staged);
+  return status;
 }
 
 // Gives a shard of this rank to the others that run the program.
@@ -101,10 +115,12 @@ static sy_status fetch_shard(const sy_executable *executable, int result, int po
     TRY(status_prefix(check_shape(shard, shape), "result %d of device %d", result, i));
     transfer.is_send = true;
     transfer.data = shard->data;
-    TRY(give_shard(executable, transfer));
+    if (executable->client->backend == &native_backend) TRY(give_shard(executable, transfer));
     *out_shard = sy_buffer_retain(shard);
     return NULL;
   }
+  if (executable->client->backend != &native_backend)
+    return sy_status_make(SY_UNIMPLEMENTED, "part of result %d is on another host", result);
   sy_buffer *shard;
   TRY(buffer_allocate(signature->devices[0]->host, shape_from_public(shape), &shard));
   transfer.rank = executable->ownership.owners[position];
@@ -126,9 +142,13 @@ static sy_status join_shards(const sy_executable *executable, int result, int fi
     if (!w.is_first_copy || !shape_bytes(window_shape(port, &w))) continue;
     sy_buffer *shard = NULL;
     TRY(fetch_shard(executable, result, first + i, results, &shard));
-    copy_strided(window_shape(port, &w), whole + w.offset, w.whole_strides, shard->data,
-                 w.shard_strides);
+    const void *data;
+    sy_status status = buffer_view(shard, &data);
+    if (!status)
+      copy_strided(window_shape(port, &w), whole + w.offset, w.whole_strides, data,
+                   w.shard_strides);
     buffer_release(shard);
+    TRY(status);
   }
   return NULL;
 }

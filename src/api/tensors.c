@@ -28,9 +28,11 @@ static sy_status make_buffer(sy_device *device, SharedFile *shared, const Tensor
                              sy_buffer **out_buffer) {
   if ((uintptr_t)tensor->data % (size_t)dtype_bytes(tensor->shape.dtype))
     return sy_buffer_create(device, shape_to_public(tensor->shape), tensor->data, out_buffer);
-  TRY(buffer_borrow(device, tensor->shape, tensor->data, release_file, shared, out_buffer));
   references_add(&shared->references);
-  return NULL;
+  sy_status status = device->backend->borrow(device, tensor->shape, tensor->data, release_file,
+                                             shared, out_buffer);
+  if (status) release_file(shared);
+  return status;
 }
 
 static sy_status make_buffers(sy_device *device, sy_tensors *tensors) {
@@ -98,5 +100,7 @@ bool sy_tensors_accepts(const sy_tensors *tensors, int index, sy_dtype dtype) {
 }
 
 sy_status sy_buffer_save(const sy_buffer *buffer, const char *path) {
-  return tensor_write_npy(path, buffer->shape, buffer->data);
+  const void *data;
+  TRY(buffer_view(buffer, &data));
+  return tensor_write_npy(path, buffer->shape, data);
 }

@@ -29,6 +29,14 @@ static inline sy_shape shape_to_public(Shape shape) {
   return (sy_shape){(sy_dtype)shape.dtype, shape.dims.count, shape.dims.at};
 }
 
+// The elements of a buffer of any backend, in this process's memory.
+static inline MUST_USE sy_status buffer_view(const sy_buffer *buffer, const void **out_data) {
+  return buffer->device->backend->view(buffer, out_data);
+}
+
+// The rest is for native devices, but a backend that keeps arrays elsewhere makes their headers
+// with buffer_borrow: no data, and its own record as the context.
+
 // The elements are left for the caller to write.
 MUST_USE sy_status buffer_allocate(sy_device *device, Shape shape, sy_buffer **out_buffer);
 MUST_USE sy_status buffer_borrow(sy_device *device, Shape shape, const void *data,

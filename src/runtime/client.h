@@ -6,6 +6,7 @@
 #include "base/references.h"
 #include "pod/ranks.h"
 #include "runtime/allocator.h"
+#include "runtime/backend.h"
 #include "runtime/hbm.h"
 #include "tpu/clock.h"
 
@@ -14,7 +15,8 @@ struct sy_device {
   sy_device_info info;
   sy_memory_stats account; // Its share of the client's allocator, which guards it.
   Hbm *hbm;                // Of a virtual TPU.
-  sy_device *host;         // Itself, or for a virtual TPU a twin without HBM.
+  sy_device *host;         // Itself, or for any but a host device a native twin without HBM.
+  const Backend *backend;  // Of its buffers.
 };
 
 // The latest large array to be copied from the caller. It is not a reference.
@@ -28,6 +30,9 @@ typedef struct {
 struct sy_client {
   References references;
   Arena arena;
+  const Backend *backend;
+  struct Connection *connection; // The PJRT backend's.
+  const char *target; // Names what its executables are compiled for, as a key for caches.
   Isa isa;
   Allocator allocator;
   Ranks ranks; // That share the devices out, in equal runs of ids.
@@ -39,7 +44,8 @@ struct sy_client {
 };
 
 // Fails with SY_NOT_FOUND if the name stands for no devices.
-MUST_USE sy_status client_create(const char *name, sy_client **out_client);
+MUST_USE sy_status client_create(const Backend *backend, const DeviceRequest *request,
+                                 sy_client **out_client);
 void client_release(sy_client *client);
 
 // Takes a block of host memory, or says why it cannot.

@@ -1,9 +1,6 @@
 #include "runtime/executable.h"
 
 #include "graph/sharding.h"
-#include "passes/trips.h"
-#include "runtime/copy.h"
-#include "tpu/tiles.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,11 +9,6 @@ _Static_assert(SY_CALL_CUSTOM == (int)HOST_CUSTOM_CALL && SY_CALL_SEND == (int)H
                    SY_CALL_RECV == (int)HOST_RECV && SY_CALL_INFEED == (int)HOST_INFEED &&
                    SY_CALL_OUTFEED == (int)HOST_OUTFEED,
                "the public kinds of call are the internal ones");
-
-typedef struct {
-  sy_executable *executable;
-  const ExecutableRecipe *recipe;
-} Assembly;
 
 static const char *copy_name(Arena *arena, const char *name) {
   return name ? arena_string(arena, name, strlen(name)) : NULL;
@@ -65,7 +57,6 @@ static void describe_devices(sy_executable *executable, const Placement *placeme
     fail(arena, SY_INVALID_ARGUMENT, "none of the program's %d devices belongs to rank %d", count,
          executable->client->ranks.rank);
   if (local < count) executable->ownership = (Ownership){executable->client->ranks.rank, owners};
-  executable->workspace_bytes = program_workspace_bytes(executable->program, local);
   sy_signature *signature = &executable->signature;
   signature->replica_count = placement->local.replica_count;
   signature->partition_count = placement->local.partition_count;
@@ -74,22 +65,14 @@ static void describe_devices(sy_executable *executable, const Placement *placeme
   signature->positions = positions;
 }
 
-static void describe(sy_executable *executable, const ExecutableRecipe *recipe) {
+void executable_describe(sy_executable *executable, const Placement *placement, int hidden,
+                         const int *result_aliases) {
   Arena *arena = &executable->arena;
-  const Module *module = &recipe->placement.local;
-  const Function *whole = recipe->placement.whole->entry;
-  const ProgramInfo *info = program_info(executable->program);
+  const Module *module = &placement->local;
+  const Function *whole = placement->whole->entry;
   sy_cost *cost = &executable->cost;
-  *cost = (sy_cost){.flops = info->flops,
-                    .bytes_moved = info->bytes_moved,
-                    .has_loops = info->has_loops,
-                    .most_trips = info->has_loops ? most_trips(arena, module->entry) : 1,
-                    .host_call_count = info->host_call_count,
-                    .temporary_bytes = info->workspace_bytes,
-                    .constant_bytes = info->constant_bytes};
-
   Nodes inputs = module->entry->parameters, outputs = module->entry->results;
-  inputs.count -= recipe->constants.count;
+  inputs.count -= hidden;
   sy_port *parameters = describe_ports(arena, module->parameters, inputs, whole->parameters,
                                        module->partition_count, &cost->parameter_bytes);
   sy_port *results = describe_ports(arena, module->results, outputs, whole->results,
@@ -100,7 +83,7 @@ static void describe(sy_executable *executable, const ExecutableRecipe *recipe) 
   executable->result_shapes = result_shapes;
   for (int i = 0; i < outputs.count; i++) {
     result_shapes[i] = shape_from_public(results[i].shape);
-    int parameter = info->result_aliases[i];
+    int parameter = result_aliases[i];
     if (parameter == NO_ALIAS) continue;
     results[i].alias = parameter;
     parameters[parameter].alias = i;
@@ -108,39 +91,7 @@ static void describe(sy_executable *executable, const ExecutableRecipe *recipe) 
   }
   executable->signature = (sy_signature){copy_name(arena, module->name ? module->name : "main"),
                                          inputs.count, outputs.count, parameters, results};
-}
-
-// What a virtual TPU reports is the chip's need, not the host's.
-static void describe_virtual(sy_executable *executable, const Placement *placement) {
-  const HbmUse *use = &placement->hbm;
-  executable->time = placement->time;
-  executable->hbm = hbm_use_keep(&executable->arena, use);
-  sy_cost *cost = &executable->cost;
-  cost->modelled_seconds = placement->time.seconds;
-  cost->aliased_bytes = 0;
-  for (int i = 0; i < executable->signature.result_count; i++) {
-    const sy_port *port = &executable->signature.results[i];
-    if (port->alias != NO_ALIAS)
-      cost->aliased_bytes +=
-          (size_t)padded_bytes(&executable->client->slice->chip, shape_from_public(port->shape));
-  }
-  cost->parameter_bytes = (size_t)use->arguments;
-  cost->result_bytes = (size_t)use->outputs + cost->aliased_bytes;
-  cost->temporary_bytes = (size_t)use->temporaries;
-}
-
-static void store_constants(sy_executable *executable, Nodes constants) {
-  Arena *arena = &executable->arena;
-  executable->constants = LIST_NEW(arena, Buffers, constants.count);
-  for (int i = 0; i < constants.count; i++) {
-    Bytes literal = node_bytes(constants.at[i], ATTR_LITERAL);
-    sy_buffer **buffer = &executable->constants.at[i];
-    sy_status status =
-        buffer_allocate(executable->signature.devices[0]->host, constants.at[i]->shape, buffer);
-    if (status) arena_raise(arena, status);
-    copy_bytes((*buffer)->data, literal.at, literal.size);
-    executable->cost.constant_bytes += literal.size;
-  }
+  describe_devices(executable, placement);
 }
 
 static sy_call describe_call(Arena *arena, const HostCall *call) {
@@ -176,28 +127,18 @@ static sy_status refuse_call(const sy_call *call) {
   return sy_status_make(SY_NOT_FOUND, "no handler is registered for this %s", names[call->kind]);
 }
 
-static void bind_calls(sy_executable *executable, const ExecutableRecipe *recipe) {
+void executable_bind(sy_executable *executable, const ExecutableRecipe *recipe,
+                     const HostCall *calls, int count) {
   Arena *arena = &executable->arena;
-  const ProgramInfo *info = program_info(executable->program);
-  executable->calls.at = NEW(arena, BoundCall, info->host_call_count);
-  for (int i = 0; i < info->host_call_count; i++) {
+  executable->calls.at = NEW(arena, BoundCall, count);
+  for (int i = 0; i < count; i++) {
     BoundCall *bound = &executable->calls.at[i];
-    bound->call = describe_call(arena, &info->host_calls[i]);
+    bound->call = describe_call(arena, &calls[i]);
     sy_status status = recipe->bind(recipe->bind_context, &bound->call, &bound->handler);
     if (!status && !bound->handler.run) status = refuse_call(&bound->call);
     if (status) arena_raise(arena, at_place(status, &bound->call));
     executable->calls.count++;
   }
-}
-
-static void assemble(void *context) {
-  const Assembly *assembly = context;
-  describe(assembly->executable, assembly->recipe);
-  describe_devices(assembly->executable, &assembly->recipe->placement);
-  if (assembly->executable->client->slice)
-    describe_virtual(assembly->executable, &assembly->recipe->placement);
-  store_constants(assembly->executable, assembly->recipe->constants);
-  bind_calls(assembly->executable, assembly->recipe);
 }
 
 sy_status executable_create(sy_client *client, const ExecutableRecipe *recipe,
@@ -206,9 +147,7 @@ sy_status executable_create(sy_client *client, const ExecutableRecipe *recipe,
   if (!executable) return status_out_of_memory();
   executable->client = client;
   references_add(&client->references);
-  sy_status status = program_compile(&recipe->placement.local, recipe->options, recipe->executor,
-                                     &executable->program);
-  if (!status) status = arena_guard(&executable->arena, assemble, &(Assembly){executable, recipe});
+  sy_status status = client->backend->compile(executable, recipe);
   if (status)
     executable_free(executable);
   else
@@ -217,12 +156,15 @@ sy_status executable_create(sy_client *client, const ExecutableRecipe *recipe,
 }
 
 void executable_free(sy_executable *executable) {
+  executable->client->backend->unload(executable);
   EACH (bound, executable->calls)
     if (bound->handler.release) bound->handler.release(bound->handler.state);
-  EACH (constant, executable->constants)
-    if (*constant) buffer_release(*constant);
-  if (executable->program) program_free(executable->program);
   client_release(executable->client);
   arena_release(&executable->arena);
   free(executable);
+}
+
+void release_donated(sy_buffer *const *inputs, int count, const sy_execute_options *options) {
+  for (int i = 0; options->donate && i < count; i++)
+    if (options->donate[i] && inputs[i]) buffer_release(inputs[i]);
 }

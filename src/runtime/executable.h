@@ -17,32 +17,45 @@ typedef struct {
 struct sy_executable {
   Arena arena;
   sy_client *client;
-  Program *program;
   sy_signature signature;
   const Shape *result_shapes; // The signature's, converted once.
   sy_cost cost;
-  size_t workspace_bytes; // For all its devices in this process.
   Ownership ownership;
+  Ints device_ids;       // Of all its devices, those of other ranks too.
+  LIST(BoundCall) calls; // Parallel to the program's host calls.
+
+  // The native backend's:
+  Program *program;
+  size_t workspace_bytes; // For all its devices in this process.
   HbmUse hbm;
   RunTime time;
-  Ints device_ids;       // Of all its devices, those of other ranks too.
-  Buffers constants;     // The program's last parameters, which the signature leaves out.
-  LIST(BoundCall) calls; // Parallel to the program's host calls.
+  Buffers constants; // The program's last parameters, which the signature leaves out.
+  // The PJRT backend's:
+  struct Loaded *loaded;
 };
 
-typedef struct {
-  Placement placement;
-  Nodes constants; // The values of the module's last parameters.
+struct ExecutableRecipe {
+  const Module *module; // On whole arrays. Its arena serves the compilation.
+  const sy_compile_options *asked;
   const CompileOptions *options;
   Executor executor;
   sy_binder *bind;
   void *bind_context;
-} ExecutableRecipe;
+  Bytes saved; // What the backend's `save` gave, or nothing.
+};
 
 // Call it outside any guard of the module's arena.
 MUST_USE sy_status executable_create(sy_client *client, const ExecutableRecipe *recipe,
                                      sy_executable **out_executable);
 void executable_free(sy_executable *executable);
+
+// For backends, in a guard of the executable's arena. The first sets the signature, which leaves
+// out the last `hidden` parameters, and the bytes of the ports. `result_aliases` is as in
+// ProgramInfo.
+void executable_describe(sy_executable *executable, const Placement *placement, int hidden,
+                         const int *result_aliases);
+void executable_bind(sy_executable *executable, const ExecutableRecipe *recipe,
+                     const HostCall *calls, int count);
 
 // Where the array of a port is kept: on `device`, or in its host memory.
 static inline sy_device *port_device(const sy_port *port, sy_device *device) {
@@ -52,7 +65,3 @@ static inline sy_device *port_device(const sy_port *port, sy_device *device) {
 
 // Drops the references that `options` donates.
 void release_donated(sy_buffer *const *inputs, int count, const sy_execute_options *options);
-
-// As sy_execute, for inputs known to fit the signature.
-MUST_USE sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
-                                  const sy_execute_options *options, sy_buffer **out_results);

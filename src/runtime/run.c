@@ -1,6 +1,7 @@
 // One run of an executable: memory for its results and temporaries, and its calls to the host.
 #include "runtime/copy.h"
 #include "runtime/executable.h"
+#include "runtime/native.h"
 
 // A frame that fits here spares a tiny program two visits to the allocator.
 enum { STACK_FRAME_BYTES = 4096 };
@@ -124,13 +125,8 @@ static sy_status run_in_frame(Run *run, void *workspace) {
   return status;
 }
 
-void release_donated(sy_buffer *const *inputs, int count, const sy_execute_options *options) {
-  for (int i = 0; options->donate && i < count; i++)
-    if (options->donate[i] && inputs[i]) buffer_release(inputs[i]);
-}
-
-sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
-                         const sy_execute_options *options, sy_buffer **out_results) {
+sy_status native_run(sy_executable *executable, sy_buffer *const *inputs,
+                     const sy_execute_options *options, sy_buffer **out_results) {
   const sy_signature *signature = &executable->signature;
   Run run = {executable, signature, inputs, options,
              signature->parameter_count + executable->constants.count};
