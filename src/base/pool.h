@@ -1,8 +1,9 @@
 // The process's one pool of worker threads.
 //
 // Workers start at first need, compute in the mode of float_mode_enter, spin briefly between jobs
-// and then sleep. Any thread may submit; the caller works too. While the pool serves one caller,
-// others (and nested calls) do their own work alone, so nobody waits for a stranger's job.
+// and then sleep. Any thread may submit; the caller works too, and never waits for a stranger's
+// job. Callers that compute at the same time share the cores equally. A job that is submitted from
+// inside another is done by its caller alone.
 #pragma once
 
 #include "base/macros.h"
@@ -17,4 +18,10 @@ int pool_size(void);
 // Calls `task` on ranges that together cover [0, count) once, and returns when all are done. Each
 // range starts at a multiple of `grain`. Worker w starts on the w-th share of the items, so that
 // successive jobs find their data in the same core's cache, and then helps the others.
+//
+// Under a current_interrupt (base/interrupt.h), ranges are short and each follows a checkpoint. So
+// after a cancellation, this job and all later ones leave their items undone.
 void pool_run(int64_t count, int64_t grain, PoolTask *task, void *context);
+
+// A Supervisor says here how many of its runs compute; the pool counts other callers itself.
+void pool_add_callers(int change);

@@ -119,9 +119,16 @@ static sy_status run_routine(const Machine *m, void *const *arrays) {
   return routine_get((RoutineId)m->step->index)->run(&call);
 }
 
+sy_status run_cancelled(void) { return sy_status_make(SY_CANCELLED, "the run was cancelled"); }
+
 sy_status machine_advance(Machine *m) {
   const Step *steps = m->plan->steps, *end = steps + m->plan->step_count;
-  for (const Step *next = m->next; next < end;) {
+  const Interrupt *interrupt = m->interrupt;
+  for (const Step *next = m->next; interrupt_allows(interrupt);) {
+    if (next == end) {
+      m->next = end;
+      return NULL;
+    }
     const Step *step = m->step = next++;
     void **arrays = m->addresses + step->first_array;
     switch (step->kind) {
@@ -141,11 +148,7 @@ sy_status machine_advance(Machine *m) {
     case STEP_SLIDE: slide_array(m, step, arrays); break;
     case STEP_SWAP: swap_arrays(m, step); break;
     case STEP_UNSWAP: unswap_arrays(m, steps + step->target, arrays[0]); break;
-    case STEP_JUMP:
-      if (m->cancelled && atomic_load_explicit(m->cancelled, memory_order_relaxed))
-        return sy_status_make(SY_CANCELLED, "the run was cancelled");
-      next = steps + step->target;
-      break;
+    case STEP_JUMP: next = steps + step->target; break;
     case STEP_JUMP_UNLESS:
       if (!*(const uint8_t *)arrays[0]) next = steps + step->target;
       break;
@@ -156,6 +159,5 @@ sy_status machine_advance(Machine *m) {
       break;
     }
   }
-  m->next = end;
-  return NULL;
+  return run_cancelled();
 }

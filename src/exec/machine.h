@@ -1,12 +1,13 @@
 // One device's run of a plan: a position, and the addresses of its arrays.
 #pragma once
 
+#include "base/interrupt.h"
 #include "exec/run.h"
 
 typedef struct {
   const Plan *plan;
   const Kernels *kernels;
-  const atomic_bool *cancelled;
+  const Interrupt *interrupt; // Or NULL.
   int device;
   // The areas of pool_size() workers. Between calls it may be changed for another such block, since
   // nothing there outlives a step.
@@ -21,8 +22,11 @@ typedef struct {
 void machine_start(Machine *m, void *workspace, void *const *parameters, void *const *results);
 
 // Runs up to the end, or to a STEP_HOST or STEP_EXCHANGE, which is left for the caller to do and to
-// step over. The thread must be in the mode of float_mode_enter.
+// step over. Fails if the run has been cancelled by then. The thread must be in the mode of
+// float_mode_enter.
 MUST_USE sy_status machine_advance(Machine *m);
+
+MUST_USE sy_status run_cancelled(void);
 
 static inline bool machine_is_done(const Machine *m) {
   return m->next == m->plan->steps + m->plan->step_count;

@@ -74,7 +74,7 @@ static Machine start_machine(const Plan *plan, const Kernels *kernels, const Pro
   memory += (size_t)local_index * device_bytes(plan);
   Machine m = {plan,
                kernels,
-               run->cancelled,
+               run->cancelled ? current_interrupt : NULL,
                device,
                run->workspace,
                worker_stride(plan, kernels),
@@ -86,9 +86,16 @@ static Machine start_machine(const Plan *plan, const Kernels *kernels, const Pro
 
 static sy_status call_host(Machine *m, int local_index, const ProgramRun *run,
                            uint64_t callers_float_mode) {
+  Supervisor *supervisor = m->interrupt ? m->interrupt->supervisor : NULL;
   float_mode_restore(callers_float_mode);
-  sy_status status = run->host(run->host_context, local_index, &m->plan->host_calls[m->next->index],
-                               machine_arrays(m));
+  current_interrupt = NULL;
+  if (supervisor) supervisor->enter_call(supervisor);
+  const HostCall *call = &m->plan->host_calls[m->next->index];
+  sy_status status = m->interrupt && *m->interrupt->cancelled
+                         ? run_cancelled()
+                         : run->host(run->host_context, local_index, call, machine_arrays(m));
+  if (supervisor) supervisor->leave_call(supervisor);
+  current_interrupt = m->interrupt;
   float_mode_enter();
   return status;
 }
@@ -255,6 +262,7 @@ static sy_status report_deadlock(const Pod *pod, int device) {
 static sy_status run_rounds(Pod *pod) {
   while (any_is_ready(pod)) {
     TRY(advance_ready(pod));
+    if (!checkpoint()) return run_cancelled();
     TRY(serve_singly(pod));
     if (!any_is_ready(pod)) TRY(serve_exchanges(pod));
   }
@@ -291,6 +299,11 @@ static sy_status run_pod(const Plan *plan, const Kernels *kernels, const Program
 sy_status plan_run(const Plan *plan, const Kernels *kernels, const ProgramRun *run) {
   char *memory = (char *)run->workspace + workers_bytes(plan, kernels);
   uint64_t callers_float_mode = float_mode_enter();
+  Interrupt interrupt;
+  if (run->cancelled) {
+    interrupt = interrupt_for(run->cancelled);
+    current_interrupt = &interrupt;
+  }
   sy_status status;
   if (needs_pod(plan)) {
     status = run_pod(plan, kernels, run, memory, callers_float_mode);
@@ -298,6 +311,7 @@ sy_status plan_run(const Plan *plan, const Kernels *kernels, const ProgramRun *r
     Machine m = start_machine(plan, kernels, run, 0, 0, memory);
     status = run_alone(&m, run, callers_float_mode);
   }
+  if (run->cancelled) current_interrupt = NULL;
   float_mode_restore(callers_float_mode);
   return status;
 }

@@ -29,7 +29,7 @@ typedef struct {
   void *workspace; // Aligned to CACHE_LINE.
   HostHandler *host;
   void *host_context;
-  const atomic_bool *cancelled; // Optional. Polled between the trips of loops.
+  const atomic_bool *cancelled; // Optional. Polled at checkpoints (base/interrupt.h).
   Ownership ownership;          // Zeroed if all the devices are this process's.
 } ProgramRun;
 

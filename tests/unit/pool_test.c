@@ -1,4 +1,5 @@
 // The thread pool covers every item once, whoever calls it and however.
+#include "base/interrupt.h"
 #include "base/pool.h"
 
 #include <pthread.h>
@@ -53,6 +54,30 @@ static void serves_several_callers(void **state) {
   assert_int_equal(failures, 0);
 }
 
+typedef struct {
+  atomic_bool cancelled;
+  atomic_int done;
+} Progress;
+
+static void cancel_at_once(void *context, int64_t begin, int64_t end, int worker) {
+  (void)worker;
+  Progress *progress = context;
+  progress->done += (int)(end - begin);
+  progress->cancelled = true;
+}
+
+static void stops_between_ranges(void **state) {
+  (void)state;
+  Progress progress = {0};
+  current_interrupt = &(Interrupt){&progress.cancelled};
+  pool_run(1000000, 1, cancel_at_once, &progress);
+  int done = progress.done;
+  pool_run(1, 1, cancel_at_once, &progress);
+  current_interrupt = NULL;
+  assert_in_range(done, 1, pool_size());
+  assert_int_equal(progress.done, done);
+}
+
 static void survives_fork(void **state) {
   (void)state;
   assert_true(covers(MOST_ITEMS, 1, false));
@@ -65,6 +90,7 @@ static void survives_fork(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(serves_several_callers),
+                                     cmocka_unit_test(stops_between_ranges),
                                      cmocka_unit_test(survives_fork)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

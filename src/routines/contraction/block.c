@@ -1,5 +1,6 @@
 // Plain blocks.
 #include "routines/contraction/block.h"
+#include "base/interrupt.h"
 #include "routines/contraction/pack.h"
 #include "routines/contraction/space.h"
 #include "routines/contraction/tuning.h"
@@ -242,7 +243,7 @@ static void multiply_block(Block *block, const Piece *piece, Range rows, int64_t
     walk_list(&walk, range_size(block->columns), NULL, block->column_offsets);
   }
   walk_begin(&walk, &job->rows, piece->extents, rows.begin);
-  for (int64_t done = 0; done < range_size(rows); done += GROUP_ROWS) {
+  for (int64_t done = 0; done < range_size(rows) && checkpoint(); done += GROUP_ROWS) {
     int64_t kept = max64(0, pass.listed - GROUP_ROWS);
     for (int64_t i = 0; i < kept; i++) {
       pass.left_rows[i] = pass.left_rows[GROUP_ROWS + i];

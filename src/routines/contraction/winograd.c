@@ -7,6 +7,7 @@
 //
 // The transforms only add and halve, so the error is about that of the direct sum. But they would
 // turn an infinity into NaN, so a result that is not finite sends the job to its fallback.
+#include "base/interrupt.h"
 #include "routines/contraction/block.h"
 #include "routines/contraction/pack.h"
 #include "routines/contraction/tuning.h"
@@ -261,7 +262,7 @@ static void multiply_tiles(Block *block, const Piece *piece, Range tiles, int64_
   (void)piece, (void)sums_row;
   const Contraction *job = block->job;
   Images inputs = input_images(block, block->depth.begin), outputs = output_images(block);
-  for (int rows; range_size(tiles) > 0; tiles.begin += rows) {
+  for (int rows; range_size(tiles) > 0 && checkpoint(); tiles.begin += rows) {
     rows = strip_rows(range_size(tiles));
     Range these = {tiles.begin, tiles.begin + rows};
     Range next = {these.end, min64(these.end + TILE_ROWS, tiles.end)};
@@ -302,7 +303,8 @@ static Lookahead gradient_source(const Contraction *job, const char *right, Rang
 
 static void multiply_channels(Block *block, const Piece *piece, Range channels, int64_t sums_row) {
   (void)piece, (void)sums_row;
-  for (int64_t first = channels.begin; first < channels.end; first += GRADIENT_GROUP_ROWS) {
+  for (int64_t first = channels.begin; first < channels.end && checkpoint();
+       first += GRADIENT_GROUP_ROWS) {
     int64_t count = min64(GRADIENT_GROUP_ROWS, channels.end - first);
     expand_inputs(block, block->depth, (Range){first, first + count});
     for (int done = 0, rows; done < count; done += rows) {

@@ -1,0 +1,47 @@
+// Waiting for a word of memory to change: first by spinning, then asleep in the kernel.
+#pragma once
+
+#include "base/clock.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// A wake-up reaches the sleepers that share one of its 32 bands.
+#define EVERY_BAND FUTEX_BITSET_MATCH_ANY
+
+// Sleeps if `*word` is `value`, but not past `deadline` (by clock_nanoseconds; 0 is never). It may
+// return for no reason.
+static inline void futex_wait(atomic_uint *word, unsigned value, unsigned bands, int64_t deadline) {
+  struct timespec until = {deadline / 1000000000, deadline % 1000000000};
+  syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value, deadline ? &until : NULL, NULL, bands);
+}
+
+static inline void futex_wake(atomic_uint *word, unsigned bands) {
+  syscall(SYS_futex, word, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, NULL, NULL, bands);
+}
+
+typedef struct {
+  int64_t nanoseconds; // How long it may last.
+  int64_t deadline;
+  unsigned rounds;
+} Spin;
+
+// Passes a moment, and returns whether there is time for another. Now and then it offers the core
+// to other threads, since the one that is awaited may need it.
+static inline bool spin_again(Spin *spin) {
+  enum { ROUNDS_BETWEEN_YIELDS = 128 };
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  __asm__ volatile("yield");
+#endif
+  if (++spin->rounds % ROUNDS_BETWEEN_YIELDS) return true;
+  if (!spin->deadline) spin->deadline = clock_nanoseconds() + spin->nanoseconds;
+  sched_yield();
+  return clock_nanoseconds() < spin->deadline;
+}

@@ -1,0 +1,29 @@
+#include "base/interrupt.h"
+
+#include "base/futex.h"
+
+_Thread_local const Interrupt *current_interrupt;
+static _Thread_local Supervisor *installed;
+
+void supervisor_pause(Supervisor *supervisor, bool is_paused) {
+  if (supervisor->is_cancelled) is_paused = false;
+  if (supervisor->is_paused == is_paused) return;
+  supervisor->is_paused = is_paused;
+  if (!is_paused) futex_wake(&supervisor->is_paused, EVERY_BAND);
+}
+
+void supervisor_cancel(Supervisor *supervisor) {
+  supervisor->is_cancelled = true;
+  supervisor_pause(supervisor, false);
+}
+
+void supervisor_await_turn(Supervisor *supervisor) {
+  while (supervisor->is_paused) futex_wait(&supervisor->is_paused, true, EVERY_BAND, 0);
+}
+
+void supervisor_install(Supervisor *supervisor) { installed = supervisor; }
+
+Interrupt interrupt_for(const atomic_bool *cancelled) {
+  return (Interrupt){cancelled,
+                     installed && cancelled == &installed->is_cancelled ? installed : NULL};
+}
