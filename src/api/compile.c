@@ -141,7 +141,15 @@ sy_status sy_program_optimize(sy_program *program, const sy_compile_options *opt
 }
 
 static sy_status bind_call(void *context, const sy_call *call, sy_handler *out_handler) {
-  const sy_compile_options *asked = context;
+  const Compilation *compilation = context;
+  const sy_compile_options *asked = &compilation->asked;
+  const sy_program *origin = compilation->program;
+  while (origin->source) origin = origin->source;
+  const sy_handler *own = custom_op_find(origin->custom_ops, call->target);
+  if (own) {
+    *out_handler = *own;
+    return NULL;
+  }
   if (asked->bind) TRY(asked->bind(asked->bind_context, call, out_handler));
   return out_handler->run ? NULL : bind_check(call, out_handler);
 }
@@ -157,7 +165,7 @@ sy_status sy_compile(sy_client *client, const sy_program *program,
                              .options = &compilation.options,
                              .executor = compilation.executor,
                              .bind = bind_call,
-                             .bind_context = &compilation.asked};
+                             .bind_context = &compilation};
   if (!status) status = executable_create(client, &recipe, out_executable);
   arena_release(&arena);
   return status;

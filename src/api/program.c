@@ -43,6 +43,12 @@ void sy_program_release(sy_program *program) {
   }
 }
 
+const sy_handler *custom_op_find(CustomOps ops, const char *target) {
+  EACH (op, ops)
+    if (strcmp(op->target, target) == 0) return &op->handler;
+  return NULL;
+}
+
 typedef struct {
   Bytes bytes;
   ReadOptions options;

@@ -4,11 +4,23 @@
 #include "graph/graph.h"
 #include "systolic.h"
 
+// A custom call whose handler comes with the program.
+typedef struct {
+  const char *target;
+  sy_handler handler;
+} CustomOp;
+
+typedef LIST(CustomOp) CustomOps;
+
+// NULL if there is none.
+const sy_handler *custom_op_find(CustomOps ops, const char *target);
+
 // Does not change once made: whoever works on the module does so in an arena of their own.
 struct sy_program {
   References references;
   Arena arena;
   Module module;
+  CustomOps custom_ops;
   sy_program *source; // The program that this one shares nodes with, or NULL.
 };
 
