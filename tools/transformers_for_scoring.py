@@ -146,7 +146,12 @@ flash_attention.defvjp(
 POLICIES = {
     "full": None,
     "minimal": jax.checkpoint_policies.dots_with_no_batch_dims_saveable,
-    "qkv_proj_offloaded": jax.checkpoint_policies.save_only_these_names("qkv"),
+    "qkv_proj_offloaded": jax.checkpoint_policies.save_and_offload_only_these_names(
+        names_which_can_be_saved=[],
+        names_which_can_be_offloaded=["qkv"],
+        offload_src="device",
+        offload_dst="pinned_host",
+    ),
 }
 
 

@@ -12,13 +12,14 @@ typedef enum {
 
 // What a chip achieves, as opposed to what its maker states. `make accuracy` fits these.
 typedef struct {
-  double launch_seconds; // The least time that a kernel takes.
+  double launch_seconds; // The least time that a program's first kernel takes.
+  double gap_seconds;    // The same for a later one, which is set up while others run.
   double matrix_share;   // Of the peak rate, in a long product.
-  double hbm_share;      // Of the HBM's rate, in a long transfer.
+  double fused_share;    // Of that, if other ops share the product's kernel.
+  double hbm_share;      // Of the HBM's rate, in a long transfer one way.
   double fill_bytes;     // What a product moves at half the rate, as its pipeline fills.
   double vmem_rate;      // Bytes read from VMEM.
   double vector_rate;    // Simple operations on 32-bit lanes.
-  double exposed_share;  // Of the shorter of two things that overlap, if they are as long.
   double link_share;     // Of a link's rate, in a long collective.
 } Calibration;
 

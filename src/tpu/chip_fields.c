@@ -25,12 +25,14 @@ const ChipField chip_fields[] = {
     {STATED(host_rate), FIELD_REAL, 1, 1e24},
     {STATED(watts), FIELD_REAL, 0, 1e9},
     {ACHIEVED(launch_seconds), 0, 1},
+    {ACHIEVED(gap_seconds), 0, 1},
     {ACHIEVED(matrix_share), 0.001, 1},
+    {ACHIEVED(fused_share), 0.001, 1},
     {ACHIEVED(hbm_share), 0.001, 1},
     {ACHIEVED(fill_bytes), 1, 1e15},
     {ACHIEVED(vmem_rate), 1, 1e24},
     {ACHIEVED(vector_rate), 1, 1e24},
-    {ACHIEVED(exposed_share), 0, 1},
+
     {ACHIEVED(link_share), 0.001, 1},
     {0},
 };

@@ -2,8 +2,11 @@
 
 #include "tpu/lower.h"
 #include "tpu/network.h"
+#include "tpu/overlap.h"
 #include "tpu/phrases.h"
 #include "tpu/products.h"
+#include "tpu/tiles.h"
+#include "tpu/tuning.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -33,6 +36,8 @@ void cost_add(Cost *sum, Cost cost, double times) {
   sum->hbm += times * cost.hbm;
   sum->link += times * cost.link;
   sum->launch += times * cost.launch;
+  sum->network += times * cost.network;
+  sum->host += times * cost.host;
   sum->flops += times * cost.flops;
   sum->padded_flops += times * cost.padded_flops;
   sum->hbm_bytes += times * cost.hbm_bytes;
@@ -43,48 +48,58 @@ double cost_overlap(Cost cost) {
   return fmax(cost.matrix + cost.vector + cost.hbm + cost.link + cost.launch - cost.seconds, 0);
 }
 
-// The nearer they are in length, the less slack there is to absorb a stall.
-double overlapped(const Chip *chip, double one, double other) {
-  double longer = fmax(one, other), shorter = fmin(one, other);
-  return longer > 0 ? longer + chip->calibration.exposed_share * shorter * (shorter / longer) : 0;
-}
-
 typedef struct {
   double flops, padded_flops, matrix_rate;
-  double vector_ops, hbm_bytes, vmem_bytes;
+  double vector_ops, hbm_reads, hbm_writes, vmem_bytes;
 } Work;
+
+// Adds what stays on the chip to `work`, and returns the rest.
+static double hbm_traffic(Work *work, Accesses accesses) {
+  double bytes = 0;
+  EACH (access, accesses)
+    if (store_is_real(access->store))
+      *(access->store->is_on_chip ? &work->vmem_bytes : &bytes) +=
+          (double)access->store->bytes * access->share;
+  return bytes;
+}
 
 static Work step_work(const Chip *chip, const Step *step) {
   Work work = {.matrix_rate = chip->bf16_rate, .vector_ops = step->vector_ops};
-  const Accesses lists[] = {step->reads, step->writes};
-  for (int i = 0; i < COUNT_OF(lists); i++)
-    EACH (access, lists[i])
-      if (store_is_real(access->store))
-        *(access->store->is_on_chip ? &work.vmem_bytes : &work.hbm_bytes) +=
-            (double)access->store->bytes * access->share;
+  work.hbm_reads = hbm_traffic(&work, step->reads);
+  work.hbm_writes = hbm_traffic(&work, step->writes);
   if (step->kind != STEP_KERNEL || !is_product(step->node->op)) return work;
   Product product = product_of(chip, step->node);
   work.flops = product_flops(product);
-  work.matrix_rate = product.rate;
-  if (product_uses_matrix_unit(product))
-    work.padded_flops = product_padded_flops(chip, product) * product.passes;
+  if (!product_uses_matrix_unit(product)) return work;
+  work.padded_flops = product_padded_flops(chip, product) * product.passes;
+  work.matrix_rate = product.rate * product_streaming_share(chip, product);
   return work;
 }
 
-static Cost kernel_cost(const Chip *chip, Work work) {
+static double hbm_seconds(const Chip *chip, Work work) {
+  double bytes = work.hbm_reads + work.hbm_writes, fill = chip->calibration.fill_bytes;
+  double filling = work.flops > 0 ? bytes * fill / (bytes + fill) : 0;
+  double turning = HBM_TURNAROUND * fmin(work.hbm_reads, work.hbm_writes);
+  return (bytes + filling + turning) / (chip->hbm_rate * chip->calibration.hbm_share);
+}
+
+// A kernel is a pipeline of blocks: all but one block's worth of the shorter stage is hidden.
+static Cost kernel_cost(Costing *costing, Work work) {
+  const Chip *chip = &costing->slice->chip;
   Calibration achieved = chip->calibration;
-  double fill = achieved.fill_bytes;
-  double filling = work.flops > 0 ? work.hbm_bytes * fill / (work.hbm_bytes + fill) : 0;
+  double share = achieved.matrix_share * (work.vector_ops > 0 ? achieved.fused_share : 1);
   Cost cost = {
-      .matrix = work.padded_flops / (work.matrix_rate * achieved.matrix_share),
+      .matrix = work.padded_flops / (work.matrix_rate * share),
       .vector = fmax(work.vector_ops / achieved.vector_rate, work.vmem_bytes / achieved.vmem_rate),
-      .hbm = (work.hbm_bytes + filling) / (chip->hbm_rate * achieved.hbm_share),
-      .launch = achieved.launch_seconds,
+      .hbm = hbm_seconds(chip, work),
+      .launch = costing->has_launched ? achieved.gap_seconds : achieved.launch_seconds,
       .flops = work.flops,
       .padded_flops = work.padded_flops,
-      .hbm_bytes = work.hbm_bytes};
-  cost.seconds =
-      cost.launch + overlapped(chip, overlapped(chip, cost.matrix, cost.vector), cost.hbm);
+      .hbm_bytes = work.hbm_reads + work.hbm_writes};
+  costing->has_launched = true;
+  double blocks = LEAST_BLOCKS + cost.hbm_bytes / (double)kernel_vmem_bytes(chip);
+  double computing = side_by_side(cost.matrix, cost.vector, EXPOSED_UNIT_SHARE);
+  cost.seconds = cost.launch + side_by_side(computing, cost.hbm, 1 / blocks);
   return cost;
 }
 
@@ -103,11 +118,11 @@ static Cost custom_call_cost(Costing *costing, const Step *step, const char *sta
   work.flops = work.padded_flops = stated_figure(statement, "flops");
   work.vector_ops = stated_figure(statement, "transcendentals") * COSTLY_OPS;
   double bytes = stated_figure(statement, "bytes_accessed");
-  if (bytes > 0) work.hbm_bytes = bytes;
-  Cost cost = kernel_cost(chip, work);
+  if (bytes > 0) work.hbm_reads = fmax(bytes - work.hbm_writes, 0);
+  Cost cost = kernel_cost(costing, work);
   cost.link_bytes = stated_figure(statement, "remote_bytes_transferred");
   cost.link = cost.link_bytes / (chip->link_rate * chip->calibration.link_share);
-  cost.seconds = overlapped(chip, cost.seconds, cost.link);
+  cost.seconds = side_by_side(cost.seconds, cost.link, EXPOSED_TRANSFER_SHARE);
   return cost;
 }
 
@@ -123,23 +138,28 @@ static Cost opaque_cost(Costing *costing, const Step *step) {
   note_unknown(costing, node,
                arena_format(costing->module->arena, "%s %s", step_name(step), assumed));
   Work work = step_work(chip, step);
-  Cost cost = kernel_cost(chip, work);
-  if (is_transfer) cost.seconds += (work.hbm_bytes + work.vmem_bytes) / chip->host_rate;
+  Cost cost = kernel_cost(costing, work);
+  if (is_transfer) cost.seconds += (cost.hbm_bytes + work.vmem_bytes) / chip->host_rate;
   return cost;
 }
 
 static Cost collective_cost(Costing *costing, const Step *step) {
   const Chip *chip = &costing->slice->chip;
   Transfer transfer = collective_transfer(costing->module, costing->slice, step->node);
-  if (transfer.crosses_slices && chip->network_rate == 0)
+  if (transfer.network_seconds > 0 && chip->network_rate == 0)
     note_unknown(
         costing, &(Node){0},
         arena_format(costing->module->arena,
                      "the rate between slices is not published; %g Gbit/s a chip is assumed",
                      ASSUMED_NETWORK_RATE * 8e-9));
-  double launch = chip->calibration.launch_seconds;
+  double launch = COLLECTIVE_LAUNCHES * chip->calibration.launch_seconds;
   return (Cost){launch + transfer.seconds, .link = transfer.seconds, .launch = launch,
-                .link_bytes = transfer.bytes};
+                .network = transfer.network_seconds, .link_bytes = transfer.bytes};
+}
+
+static Cost offload_cost(const Chip *chip, const Step *step) {
+  double seconds = (double)unpadded_bytes(step->node->shape) / chip->host_rate;
+  return (Cost){seconds, .host = seconds};
 }
 
 // The scalar unit does a loop's counting between kernels.
@@ -155,8 +175,9 @@ Cost step_cost(Costing *costing, const Step *step) {
   const Chip *chip = &costing->slice->chip;
   if (step->kind == STEP_COLLECTIVE) return collective_cost(costing, step);
   if (step->kind == STEP_OPAQUE) return opaque_cost(costing, step);
+  if (step->kind == STEP_OFFLOAD) return offload_cost(chip, step);
   if (step->kind == STEP_FREE) return (Cost){0};
-  if (!is_scalar(step)) return kernel_cost(chip, step_work(chip, step));
+  if (!is_scalar(step)) return kernel_cost(costing, step_work(chip, step));
   double seconds = step->vector_ops / chip->calibration.vector_rate;
   return (Cost){seconds, .vector = seconds};
 }

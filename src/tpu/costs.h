@@ -10,6 +10,7 @@ typedef struct {
   const Slice *slice;
   Notes unknowns;
   Table noted;
+  bool has_launched; // Whether a kernel has been costed yet.
 } Costing;
 
 // Adds "file:line: <text>" to the unknowns, once.
@@ -24,5 +25,3 @@ const char *node_name(const Node *node);
 void cost_add(Cost *sum, Cost cost, double times);
 // The time saved by units working side by side.
 double cost_overlap(Cost cost);
-// How long two things take that run side by side.
-double overlapped(const Chip *chip, double one, double other);

@@ -8,6 +8,7 @@
 #include "tpu/overlap.h"
 #include "tpu/products.h"
 #include "tpu/tiles.h"
+#include "tpu/tuning.h"
 
 #include <math.h>
 #include <string.h>
@@ -173,7 +174,6 @@ static Cost account(Walk *walk, Summary *s, int index, Occupancy alive) {
   return op.cost;
 }
 
-// Movable collectives run behind the function's kernels, on links that the others also need.
 static Summary *summarise_with(Walk *walk, const Function *function, const Port *ports,
                                bool is_loop_body) {
   Arena *arena = walk->costing.module->arena;
@@ -183,17 +183,14 @@ static Summary *summarise_with(Walk *walk, const Function *function, const Port 
   const Occupancy *alive =
       place_stores(arena, chip, s->schedule, prefetch_argument(chip, s->schedule));
   const bool *movable = find_movable(arena, function, is_loop_body);
-  double kernels = 0, behind = 0, in_line = 0;
+  Timeline timeline = {0};
   for (int i = 0; i < s->schedule.steps.count; i++) {
     const Step *step = &s->schedule.steps.at[i];
     Cost cost = account(walk, s, i, alive[i]);
     cost_add(&s->cost, cost, 1);
-    if (step->kind == STEP_COLLECTIVE)
-      *(movable[step->node->id] ? &behind : &in_line) += cost.seconds;
-    else
-      *(step->kind == STEP_CONTROL ? &in_line : &kernels) += cost.seconds;
+    timeline_add(&timeline, step, cost, movable[step->node->id]);
   }
-  s->cost.seconds = in_line + overlapped(chip, kernels, behind);
+  s->cost.seconds = timeline_seconds(timeline);
   return s;
 }
 
@@ -214,9 +211,7 @@ static void add_buffer(Arena *arena, HbmUse *use, HbmBuffer buffer) {
   if (buffer.bytes) PUSH(arena, &use->buffers, buffer);
 }
 
-static bool is_in_hbm(const Port *port) {
-  return !port->memory_kind || !strstr(port->memory_kind, "host");
-}
+static bool is_in_hbm(const Port *port) { return !names_host_memory(port->memory_kind); }
 
 int *shape_counter(Arena *arena, Table *counts, Shape shape) {
   const char *key = shape_text(arena, shape);
@@ -279,6 +274,41 @@ static void add_temporaries(Arena *arena, HbmUse *use, const Summary *s) {
     }
 }
 
+typedef struct {
+  const Summary *summary;
+  Notes unknowns;
+} Outcome;
+
+static Outcome walk_module(const Module *module, const Slice *slice) {
+  Walk walk = {{module, slice}};
+  const Summary *summary = summarise_with(&walk, module->entry, module->parameters, false);
+  return (Outcome){summary, walk.costing.unknowns};
+}
+
+// A framework lays its mesh along the axes that suit it, so the best order of them is taken.
+static Outcome walk_best_order(const Module *module, const Slice *slice) {
+  Outcome best = walk_module(module, slice);
+  Slices others =
+      best.summary->cost.link > 0 ? slice_reorderings(module->arena, slice) : (Slices){0};
+  EACH (other, others) {
+    ArenaMark mark = arena_mark(module->arena);
+    Outcome outcome = walk_module(module, other);
+    if (outcome.summary->cost.seconds < best.summary->cost.seconds)
+      best = outcome;
+    else
+      arena_rewind(module->arena, mark);
+  }
+  return best;
+}
+
+// Slices that exchange data wait for the slowest of them.
+static Cost with_stragglers(Cost cost, const Slice *slice, int64_t devices) {
+  double slices = ceil((double)devices * slice->slice_count / slice->device_count);
+  double wait = cost.network > 0 ? cost.seconds * WAIT_PER_DOUBLING * log2(slices) : 0;
+  cost_add(&cost, (Cost){wait, .link = wait, .network = wait}, 1);
+  return cost;
+}
+
 Estimate tpu_estimate(const Module *module, const Slice *slice) {
   int64_t devices = (int64_t)module->partition_count * module->replica_count;
   if (devices > slice->device_count)
@@ -286,11 +316,14 @@ Estimate tpu_estimate(const Module *module, const Slice *slice) {
          (long long)devices, slice->name, slice->device_count);
   tpu_check(module, &slice->chip);
   Module simplified = passes_rewrite(module, &(CompileOptions){0}, NULL);
-  Walk walk = {{&simplified, slice}};
-  const Summary *s = summarise_with(&walk, simplified.entry, simplified.parameters, false);
-  Estimate estimate = {s->cost,       ports_use(&simplified, &slice->chip),
-                       s->vmem_bytes, s->smem_bytes,
-                       s->ops,        walk.costing.unknowns};
+  Outcome outcome = walk_best_order(&simplified, slice);
+  const Summary *s = outcome.summary;
+  Estimate estimate = {with_stragglers(s->cost, slice, devices),
+                       ports_use(&simplified, &slice->chip),
+                       s->vmem_bytes,
+                       s->smem_bytes,
+                       s->ops,
+                       outcome.unknowns};
   EACH (op, estimate.ops) op->hbm_in_use = plus(op->hbm_in_use, estimate.hbm.peak);
   add_temporaries(module->arena, &estimate.hbm, s);
   sort_buffers(estimate.hbm.buffers);

@@ -130,10 +130,10 @@ static Transfer permute_transfer(const Module *module, const Slice *slice, const
     if (!slice->is_grid) hops = (double)distances_from(module->arena, slice, from.chip).at[to.chip];
     double rate = chip->link_rate * (hops ? 1 : CORE_LINK_FACTOR);
     if (from.slice != to.slice) rate = network_rate(chip);
-    transfer.crosses_slices |= from.slice != to.slice;
-    transfer.seconds =
-        fmax(transfer.seconds,
-             transfer.bytes / (rate * chip->calibration.link_share) + hops * chip->hop_seconds);
+    double seconds =
+        transfer.bytes / (rate * chip->calibration.link_share) + hops * chip->hop_seconds;
+    transfer.seconds = fmax(transfer.seconds, seconds);
+    if (from.slice != to.slice) transfer.network_seconds = fmax(transfer.network_seconds, seconds);
   }
   return transfer;
 }
@@ -162,12 +162,13 @@ static Transfer group_transfer(const Module *module, const Slice *slice, const N
     over_links = whole * on_chip * reach.relay_hops;
   else
     over_network /= local.count;
-  double seconds = whole * (1 - 1 / on_chip) / (chip->link_rate * CORE_LINK_FACTOR) +
-                   over_network / network_rate(chip);
+  double seconds = whole * (1 - 1 / on_chip) / (chip->link_rate * CORE_LINK_FACTOR);
   if (reach.links > 0)
     seconds += over_links * (chip->devices_per_chip / on_chip) / (reach.links * chip->link_rate);
   seconds = seconds / chip->calibration.link_share + reach.hops * chip->hop_seconds;
-  return (Transfer){rounds * seconds, rounds * whole * (1 - 1.0 / devices.count), slices > 1};
+  double between = over_network / (network_rate(chip) * chip->calibration.link_share);
+  return (Transfer){rounds * (seconds + between), rounds * whole * (1 - 1.0 / devices.count),
+                    rounds * between};
 }
 
 Transfer collective_transfer(const Module *module, const Slice *slice, const Node *node) {

@@ -1,5 +1,5 @@
 // The time that collectives take on a slice's links. Device i of a program is device i of the
-// slice.
+// slice, with its axes in the order that they are given.
 #pragma once
 
 #include "graph/graph.h"
@@ -7,8 +7,8 @@
 
 typedef struct {
   double seconds;
-  double bytes; // That each device sends.
-  bool crosses_slices;
+  double bytes;           // That each device sends.
+  double network_seconds; // The part of `seconds` that is between slices.
 } Transfer;
 
 // What is assumed between slices whose network has no published rate: v5e's.

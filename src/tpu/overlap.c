@@ -1,6 +1,9 @@
 #include "tpu/overlap.h"
 
 #include "tpu/lower.h"
+#include "tpu/tuning.h"
+
+#include <math.h>
 
 static bool is_heavy(const Node *node) {
   return is_product(node->op) || node->op == OP_WHILE || node->op == OP_CALL || node->op == OP_CASE;
@@ -35,4 +38,33 @@ bool *find_movable(Arena *arena, const Function *function, bool is_loop_body) {
     movable[id] = !follows[id] || !precedes[id];
   }
   return movable;
+}
+
+double side_by_side(double one, double other, double exposed_share) {
+  return fmax(one, other) + exposed_share * fmin(one, other);
+}
+
+// A sum within a slice needs the core, so it cannot simply run behind kernels as a gather does.
+static double blocking_share(const Node *collective, bool is_movable) {
+  bool sums = collective->op == OP_ALL_REDUCE || collective->op == OP_REDUCE_SCATTER;
+  return is_movable && !sums ? 0 : BLOCKING_SHARE;
+}
+
+void timeline_add(Timeline *timeline, const Step *step, Cost cost, bool is_movable) {
+  if (step->kind == STEP_COLLECTIVE) {
+    double network = is_movable ? cost.network : 0, within = cost.seconds - cost.network;
+    double hidden = within * (1 - blocking_share(step->node, is_movable));
+    timeline->network += network;
+    timeline->links += hidden;
+    timeline->blocking += cost.seconds - network - hidden;
+  } else if (step->kind == STEP_OFFLOAD) {
+    timeline->host += cost.seconds;
+  } else {
+    *(step->kind == STEP_CONTROL ? &timeline->blocking : &timeline->kernels) += cost.seconds;
+  }
+}
+
+double timeline_seconds(Timeline timeline) {
+  double transfers = fmax(timeline.links, fmax(timeline.network, timeline.host));
+  return timeline.blocking + side_by_side(timeline.kernels, transfers, EXPOSED_TRANSFER_SHARE);
 }

@@ -2,6 +2,7 @@
 
 #include "tpu/lower.h"
 #include "tpu/tiles.h"
+#include "tpu/tuning.h"
 
 #include <math.h>
 
@@ -57,6 +58,13 @@ double product_padded_flops(const Chip *chip, Product p) {
   double face =
       fmin(padded(p.m, TILE_ROWS) * padded(p.n, side), padded(p.n, TILE_ROWS) * padded(p.m, side));
   return 2 * p.batch * face * padded(p.k, side);
+}
+
+double product_streaming_share(const Chip *chip, Product p) {
+  double side = chip->matrix_side;
+  double squares = p.batch * ceil(p.k / side) * ceil(fmin(p.m, p.n) / side);
+  double rows = product_padded_flops(chip, p) / (2 * side * side);
+  return rows / (rows + squares * side * EXPOSED_LOAD_SHARE);
 }
 
 int64_t kernel_vmem_bytes(const Chip *chip) { return min64(chip->vmem_bytes, SCOPED_VMEM_BYTES); }

@@ -19,6 +19,9 @@ static inline bool product_uses_matrix_unit(Product p) { return p.m > 1 && p.k >
 // With the zeros that fill the matrix unit, for one pass.
 double product_padded_flops(const Chip *chip, Product p);
 
+// The share of its time that the unit spends on rows, rather than on loading the standing operand.
+double product_streaming_share(const Chip *chip, Product p);
+
 // The VMEM that the compiler lets one kernel use.
 int64_t kernel_vmem_bytes(const Chip *chip);
 // How often an operand is read, when the product is cut into blocks that fit there.

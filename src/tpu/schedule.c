@@ -11,6 +11,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <string.h>
 
 // These bound a pending value, and so the work for each node.
 enum { MOST_SOURCES = 16, MOST_PENDING_OPS = 200 };
@@ -273,6 +274,26 @@ static int add_unfused(Fuser *f, StepKind kind, const Node *node) {
   return finish_step(f, &c);
 }
 
+static bool moves_between_memories(const Node *node) {
+  return call_only_annotates(node) && node->operands.count == 1 &&
+         !strcmp(node_bytes(node, ATTR_NAME).at, "annotate_device_placement");
+}
+
+// An array that collects slices from the host's memory is there too.
+static bool is_on_host(const Node *node) {
+  for (;;) {
+    if (moves_between_memories(node)) return names_host_memory(node_bytes(node, ATTR_CONFIG).at);
+    if (node->op != OP_UPDATE_SLICE && node->op != OP_RESHAPE && node->op != OP_BROADCAST)
+      return false;
+    node = node_operand(node, node->op == OP_UPDATE_SLICE);
+  }
+}
+
+static void add_offload(Fuser *f, const Node *node) {
+  write_results(f, add_unfused(f, STEP_OFFLOAD, node), node);
+  if (is_on_host(node)) f->values[node->id].store->bytes = 0;
+}
+
 // A loop works in the stores of its carries.
 static void add_loop(Fuser *f, const Node *node) {
   const Function *body = node->regions.at[1];
@@ -281,6 +302,7 @@ static void add_loop(Fuser *f, const Node *node) {
     const Node *operand = node_operand(node, i);
     bool changes = body->results.at[i] != body->parameters.at[i];
     carries[i] = changes ? writable(f, node, operand) : stored(f, operand);
+    if (is_on_host(body->results.at[i])) carries[i]->bytes = 0;
   }
   int step = add_unfused(f, STEP_CONTROL, node);
   for (int i = 0; i < node->results.count; i++)
@@ -327,11 +349,17 @@ static void add_node(Fuser *f, const Node *node) {
     defer(f, node);
   } else if (node->op == OP_WHILE) {
     add_loop(f, node);
+  } else if (moves_between_memories(node)) {
+    add_offload(f, node);
   } else if (node->op == OP_BARRIER || call_only_annotates(node)) {
     add_aliases(f, node);
   } else {
     write_results(f, add_unfused(f, unfused_kind(node), node), node);
   }
+}
+
+bool names_host_memory(const char *memory_kind) {
+  return memory_kind && strstr(memory_kind, "host");
 }
 
 int64_t port_bytes(const Chip *chip, const Port *port, Shape shape) {

@@ -30,6 +30,7 @@ typedef enum {
   STEP_COPY,   // Of its node's value.
   STEP_OPAQUE, // An op whose work does not follow from its shapes by any rule here.
   STEP_COLLECTIVE,
+  STEP_OFFLOAD, // A copy to or from the host's memory.
   STEP_CONTROL,
   STEP_FREE,
 } StepKind;
@@ -57,3 +58,4 @@ Schedule schedule_function(Arena *arena, const Chip *chip, const Function *funct
                            const Port *ports);
 // What an argument takes, in the layout that the program asks for if it does.
 int64_t port_bytes(const Chip *chip, const Port *port, Shape shape);
+bool names_host_memory(const char *memory_kind);

@@ -176,6 +176,23 @@ const Slice *slice_stand_in(Arena *arena, int device_count) {
   return slice;
 }
 
+Slices slice_reorderings(Arena *arena, const Slice *slice) {
+  static const int orders[][3] = {{1, 0, 2}, {2, 0, 1}, {0, 2, 1}, {1, 2, 0}, {2, 1, 0}};
+  Slices others = {0};
+  for (int i = 0; slice->is_grid && i < COUNT_OF(orders); i++) {
+    Slice other = *slice;
+    for (int axis = 0; axis < 3; axis++) {
+      other.dims[axis] = slice->dims[orders[i][axis]];
+      other.wraps[axis] = slice->wraps[orders[i][axis]];
+    }
+    bool is_new = memcmp(other.dims, slice->dims, sizeof other.dims) && other.dims[0] > 1 &&
+                  (other.dims[1] > 1 || other.dims[2] == 1);
+    EACH (known, others) is_new = is_new && memcmp(other.dims, known->dims, sizeof other.dims);
+    if (is_new) PUSH(arena, &others, other);
+  }
+  return others;
+}
+
 Place slice_place(const Slice *slice, int device) {
   int chips = slice->chip_count / slice->slice_count, chip = device / slice->chip.devices_per_chip;
   Place place = {chip / chips, chip % chips, .core_on_chip = device % slice->chip.devices_per_chip};

@@ -37,6 +37,10 @@ const Slice *slice_from_name(Arena *arena, const char *name);
 // A ring of chips with unlimited HBM, to plan for devices that have no model of their own.
 const Slice *slice_stand_in(Arena *arena, int device_count);
 
+typedef LIST(Slice) Slices;
+// A grid with its axes in each other order that differs. Their `links` are not renumbered.
+Slices slice_reorderings(Arena *arena, const Slice *slice);
+
 Place slice_place(const Slice *slice, int device);
 // By chip of one slice: the chips that it is linked to.
 Ints *slice_neighbours(Arena *arena, const Slice *slice);

@@ -125,6 +125,9 @@ static void add_config(const Import *im, Attrs *attrs) {
     version = TYPED_FFI_API;
   else
     config = import_attr(im, "backend_config");
+  const MlirAttr *memory_kind = // All that annotate_device_placement says.
+      mlir_field(import_attr(im, "mhlo.frontend_attributes"), "_xla_buffer_placement");
+  if (memory_kind) config = memory_kind;
   Bytes text = {0};
   if (config && config->kind == MLIR_DICTIONARY)
     text = config->fields.count ? mlir_attr_text(im->arena, config) : text;
