@@ -72,6 +72,9 @@ typedef struct sy_sharding_plan {
   double seconds;
   int64_t hbm_bytes;
   const char *const *parameter_specs, *const *result_specs; // "P(None, 'fsdp', 'tensor')"
+  // Constraints that the plan needs on arrays between layers. The text says on which.
+  int activation_count;
+  const char *const *activation_specs;
 } sy_sharding_plan;
 
 typedef struct sy_plans {

@@ -31,9 +31,10 @@ FOLDS = 5
 TARGETS = {"kernels": (("matmul", "add"), 10), "whole models": (("forward", "training"), 14)}
 SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1}
 # How hard a constant is pulled to its nominal value, against the error of one row.
-PULL = 0.25
-# No transfer has been seen to come nearer to the HBM's rate.
-LIMITS = {"matrix_share": 1, "hbm_share": 0.9, "exposed_share": 1, "link_share": 1}
+PULL = 0.5
+# Shares vary little from chip to chip, so it takes many rows to move one.
+SHARE_PULLS = {"matrix_share": 100, "fused_share": 10, "hbm_share": 10, "link_share": 10}
+
 
 
 @dataclass(eq=False)
@@ -147,10 +148,19 @@ def parse_spec(row):
     return dict(item.partition("=")[::2] for item in row["spec"].split(";"))
 
 
-def read_cases(path):
-    """The rows that give device time alone, and enough to rebuild their program."""
+def read_rows(description):
+    """Those of the file that the command line names."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("measurements", type=Path)
+    path = parser.parse_args().measurements
+    if not path.is_file():
+        sys.exit(f"{path} is missing")
     with path.open() as file:
-        rows = list(csv.DictReader(file))
+        return list(csv.DictReader(file))
+
+
+def make_cases(rows):
+    """Of the rows that give device time alone, and enough to rebuild their program."""
     for row in rows:
         spec = parse_spec(row)
         timing = spec.get("timing")
@@ -170,13 +180,15 @@ def nominal_constants(chip):
     """Where every fit starts: round figures, and a vector unit in proportion to the matrix unit."""
     vector_rate = chip["bf16_rate"] / 32 / (chip["matrix_side"] / 128) ** 2
     return {
-        "launch_seconds": 1e-6,
-        "matrix_share": 0.9,
-        "hbm_share": 0.85,
-        "fill_bytes": 1e6,
+        "launch_seconds": 1.1e-6,
+        "gap_seconds": 0.8e-6,
+        "matrix_share": 0.93,
+        "fused_share": 0.85,
+        "hbm_share": 0.93,
+        "fill_bytes": 1.5e6,
         "vmem_rate": vector_rate,
         "vector_rate": vector_rate,
-        "exposed_share": 0.3,
+        
         "link_share": 0.9,
     }
 
@@ -203,27 +215,30 @@ def log_ratios(cases, constants, folder):
     return np.log(list(map(predict, cases, files))) - np.log([case.seconds for case in cases])
 
 
-def fit(cases, nominal, folder, rounds=4, step=0.05):
-    """Gauss-Newton on the constants' logarithms, reweighted towards the least absolute error."""
-    origin = np.log(list(nominal.values()))
-    most = np.log([LIMITS.get(name, math.inf) for name in nominal])
+def fit(cases, nominal, folder, rounds=4, step=0.1):
+    """Gauss-Newton on the constants' logarithms, reweighted towards the least absolute error.
+
+    The slopes are those at the nominal constants, so all the folds share their estimates.
+    """
+    if not cases:
+        return nominal
+    point = origin = np.log(list(nominal.values()))
+    most = np.array([0 if name in SHARE_PULLS else math.inf for name in nominal])
+    pulls = np.array([SHARE_PULLS.get(name, PULL) for name in nominal])
 
     def errors(point):
         return log_ratios(cases, dict(zip(nominal, np.exp(point), strict=True)), folder)
 
-    point, axes = origin, np.eye(len(origin))
-    for turn in range(rounds if cases else 0):
-        here = errors(point)
-        if turn % 2 == 0:  # They change slowly.
-            slopes = np.array([(here - errors(point - step * axis)) / step for axis in axes]).T
-        move = np.zeros_like(point)
+    lower = np.array([errors(origin - step * axis) for axis in np.eye(len(origin))])
+    slopes = (errors(origin) - lower).T / step
+    for _ in range(rounds):
+        here, move = errors(point), np.zeros_like(point)
         for _ in range(30):
             weighted = slopes.T / np.maximum(abs(here + slopes @ move), 0.02)
-            held = (point + move >= most) * 1e6  # A share stops at its limit.
-            pulls = np.diag(2 * PULL + held)
-            wanted = 2 * PULL * (origin - point) + held * np.where(held, most - point, 0)
-            move = np.linalg.solve(weighted @ slopes + pulls, wanted - weighted @ here)
-        point = np.minimum(point + np.clip(move, -0.7, 0.7), most)
+            held = (point + move >= most) * 1e6  # A share stops at 1.
+            wanted = pulls * (origin - point) - held * point - weighted @ here
+            move = np.linalg.solve(weighted @ slopes + np.diag(pulls + held), wanted)
+        point = np.minimum(point + np.clip(move, -0.5, 0.5), most)
     return dict(zip(nominal, np.exp(point), strict=True))
 
 
@@ -256,15 +271,10 @@ def print_scores(errors):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measurements", type=Path)
-    path = parser.parse_args().measurements
-    if not path.is_file():
-        sys.exit(f"{path} is missing")
     by_chip, errors = defaultdict(list), defaultdict(list)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        for case in read_cases(path):
+        for case in make_cases(read_rows(__doc__)):
             case.program = stack.enter_context(parsed(case.program))
             by_chip[case.chip].append(case)
         print("Constants fitted on all rows, for src/tpu/chip.c")

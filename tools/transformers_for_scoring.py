@@ -172,16 +172,16 @@ def weight_layouts(config):
     }
 
 
-def train_step(config, batch, sequence, remat, mesh_shape=None):
+def train_step(config, batch, sequence, remat, mesh_shape=None, *, is_eager=False, is_scanned=True):
     """A step in MaxText's manner, on a (data, fsdp, tensor) mesh.
 
-    Without a mesh it has no shardings, and eager attention in place of the kernel.
+    Without a mesh it has no shardings. Then, or if `is_eager`, attention is plain ops, not a kernel.
     """
     rows = ("data", "fsdp")
     mesh = mesh_shape and AbstractMesh(mesh_shape, (*rows, "tensor"), (AxisType.Auto,) * 3)
     by_head = P(rows, None, "tensor")
     attend = eager_attention
-    if mesh:
+    if mesh and not is_eager:
         attend = jax.shard_map(
             flash_attention, mesh=mesh, in_specs=by_head, out_specs=by_head, check_vma=False
         )
@@ -189,13 +189,14 @@ def train_step(config, batch, sequence, remat, mesh_shape=None):
     def place(x):
         return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, by_head)) if mesh else x
 
-    @functools.partial(jax.checkpoint, policy=POLICIES[remat], prevent_cse=False)
+    @functools.partial(jax.checkpoint, policy=POLICIES[remat], prevent_cse=not is_scanned)
     def scanned(x, weights):
         return layer(config, attend, place(x), weights, place), None
 
     def loss(weights, tokens):
         x = place(weights["embedding"].astype(BF16)[tokens])
-        x, _ = jax.lax.scan(scanned, x, {name: weights[name] for name in config.layer_shapes()})
+        stacked = {name: weights[name] for name in config.layer_shapes()}
+        x, _ = jax.lax.scan(scanned, x, stacked, unroll=not is_scanned)
         logits = place(normalise(config, x, 1) @ weights["logits"].astype(BF16)).astype(F32)
         targets = jax.nn.one_hot(tokens, config.vocabulary)
         return -(jax.nn.log_softmax(logits) * targets).sum(-1).mean()

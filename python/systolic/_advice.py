@@ -48,15 +48,23 @@ class Plan:
     mesh: dict[str, int]
     in_specs: list[PartitionSpec]
     out_specs: list[PartitionSpec]
+    activation_specs: dict[tuple[int, ...], PartitionSpec]  # By shape, for arrays between layers.
     seconds: float
     hbm_bytes: int
     fits: bool
     unknown_count: int
 
 
+def _read_spec(text: str) -> PartitionSpec:
+    return PartitionSpec(*ast.literal_eval(f"[{text[2:-1]}]"))
+
+
 def _read_plan(fields: dict[str, Any]) -> Plan:
     for key in ("in_specs", "out_specs"):
-        fields[key] = [PartitionSpec(*ast.literal_eval(f"[{spec[2:-1]}]")) for spec in fields[key]]
+        fields[key] = list(map(_read_spec, fields[key]))
+    fields["activation_specs"] = {
+        tuple(item["shape"]): _read_spec(item["spec"]) for item in fields["activation_specs"]
+    }
     return Plan(**fields)
 
 

@@ -13,9 +13,13 @@ static void find_plans(Arena *arena, void *object, const void *input) {
   sy_sharding_plan *plans = NEW(arena, sy_sharding_plan, found.count);
   for (int i = 0; i < found.count; i++) {
     const ShardingPlan *plan = &found.at[i];
-    plans[i] = (sy_sharding_plan){
-        plan->mesh[MESH_DATA], plan->mesh[MESH_FSDP], plan->mesh[MESH_TENSOR], plan->fits,
-        plan->seconds,         plan->hbm_bytes,       plan->parameter_specs,   plan->result_specs};
+    const char **activations = NEW(arena, const char *, plan->activations.count);
+    for (int k = 0; k < plan->activations.count; k++) activations[k] = plan->activations.at[k].spec;
+    plans[i] = (sy_sharding_plan){plan->mesh[MESH_DATA],   plan->mesh[MESH_FSDP],
+                                  plan->mesh[MESH_TENSOR], plan->fits,
+                                  plan->seconds,           plan->hbm_bytes,
+                                  plan->parameter_specs,   plan->result_specs,
+                                  plan->activations.count, activations};
   }
   *(sy_plans *)object = (sy_plans){plans_json(arena, found, slice), plans_text(arena, found, slice),
                                    found.count, plans};

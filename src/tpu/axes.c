@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
   Arena *arena;
   LIST(Site) sites;
+  LIST(Site) loops; // With the dimensions of their bodies.
   int dim_count;
 } Finder;
 
@@ -77,6 +78,7 @@ static void join_regions(Finder *f, Site site) {
   for (int r = is_loop; r < node->regions.count; r++) {
     const Function *region = node->regions.at[r];
     Dim **inner = visit(f, region, site.runs * (isfinite(trips) ? trips : 1));
+    if (is_loop) PUSH(f->arena, &f->loops, (Site){node, inner});
     for (int i = 0; i < region->parameters.count; i++)
       join_values(site.dims, node_operand(node, i + !is_loop), inner, region->parameters.at[i]);
     for (int i = 0; i < node->results.count; i++) {
@@ -178,18 +180,30 @@ static Axes *axes_of_ports(Arena *arena, Dim **dims, Nodes values) {
   return axes;
 }
 
+static void list_passages(const Finder *f, ProgramAxes *found) {
+  EACH (loop, f->loops)
+    EACH (carry, loop->node->regions.at[1]->parameters)
+      PUSH(f->arena, &found->passages,
+           (Passage){*carry, loop->node->source, axes_of(f->arena, loop->dims, *carry)});
+  EACH (site, f->sites)
+    if (site->node->op == OP_ADD)
+      PUSH(f->arena, &found->passages,
+           (Passage){site->node, site->node->source, axes_of(f->arena, site->dims, site->node)});
+}
+
 ProgramAxes find_axes(const Module *module) {
   Arena *arena = module->arena;
   Finder f = {arena};
   const Function *entry = flatten(arena, &(Flattener){0}, module->entry);
   Dim **dims = visit(&f, entry, 1);
-  ProgramAxes found = {axes_of_ports(arena, dims, entry->parameters),
+  ProgramAxes found = {entry, axes_of_ports(arena, dims, entry->parameters),
                        axes_of_ports(arena, dims, entry->results)};
   EACH (site, f.sites) {
     if (!is_product(site->node->op)) continue;
-    axes_of(arena, site->dims, site->node);
-    PUSH(arena, &found.products, weigh_product(arena, *site));
+    Axes result = axes_of(arena, site->dims, site->node);
+    PUSH(arena, &found.products, (ProductAxes){weigh_product(arena, *site), result});
   }
   rank_axes(arena, &found, entry->parameters);
+  list_passages(&f, &found);
   return found;
 }

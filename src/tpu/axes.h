@@ -16,10 +16,23 @@ typedef struct {
 typedef LIST(Axis *) Axes;
 
 typedef struct {
+  Axes all, result;
+} ProductAxes;
+
+// Where an array may pass from one layer to the next: a parameter of a loop's body, or a sum.
+typedef struct {
+  const Node *node;
+  Source source;
+  Axes axes;
+} Passage;
+
+typedef struct {
+  const Function *entry;      // Flattened. The passages are in it.
   Axes *parameters, *results; // For each port, those of its dimensions.
   Axis *batch;                // What the most work runs along; NULL if there are no parameters.
   Axes by_merit;              // The others that products use: most work for each summed byte first.
-  LIST(Axes) products;        // The axes of each.
+  LIST(ProductAxes) products;
+  LIST(Passage) passages; // Those of loops come first.
 } ProgramAxes;
 
 ProgramAxes find_axes(const Module *module);

@@ -1,17 +1,16 @@
-// Every candidate is data parallelism, with or without sharded weights (FSDP), times some degree of
-// tensor parallelism. Only ports are annotated, so a plan that is pasted is the plan that was
-// timed.
+// Tries each candidate (tpu/candidate.h) on each mesh, through the partitioner and the model.
 #include "tpu/search.h"
 
-#include "graph/sharding.h"
 #include "spmd/spmd.h"
-#include "tpu/axes.h"
+#include "tpu/candidate.h"
 
 #include <stdlib.h>
 
 enum { MOST_PLANS = 5, MOST_TENSOR_SHARDS = 64 };
+enum { MOST_SCATTERED_DIMS = 2 }; // The sequence and the width.
 
-static const char *const mesh_names[MESH_RANK] = {"data", "fsdp", "tensor"};
+// What a constraint inside the model must save, to be worth asking for.
+static const double WORTHWHILE = 0.01;
 
 typedef struct {
   const Module *module;
@@ -20,101 +19,6 @@ typedef struct {
   ShardingPlans plans;
 } Search;
 
-// A product can be cut along only one axis by the same devices.
-static Axes choose_tensor_axes(const Search *s, int shards) {
-  Arena *arena = s->module->arena;
-  Axes chosen = {0};
-  bool *is_cut = NEW(arena, bool, s->axes.products.count);
-  EACH (item, s->axes.by_merit) {
-    Axis *axis = *item;
-    bool is_free = !axis->is_repeated && !axis->is_beside_batch && axis->divisor % shards == 0;
-    for (int i = 0; is_free && i < s->axes.products.count; i++)
-      is_free = !is_cut[i] || !axes_contain(s->axes.products.at[i], axis);
-    if (!is_free) continue;
-    PUSH(arena, &chosen, axis);
-    for (int i = 0; i < s->axes.products.count; i++)
-      is_cut[i] |= axes_contain(s->axes.products.at[i], axis);
-  }
-  return chosen;
-}
-
-// For each dimension, a bit for each MeshRole. A weight's longest other dimension takes FSDP.
-static Ints cut_port(const Search *s, const int *mesh, Axes tensor_axes, Axes axes, Ints dims) {
-  Ints roles = ints_filled(s->module->arena, dims.count, 0);
-  int stored = -1;
-  bool has_batch = false, has_tensor = false;
-  for (int i = 0; i < dims.count; i++) {
-    if (axes.at[i] == s->axes.batch && !has_batch) {
-      roles.at[i] = 1 << MESH_DATA | 1 << MESH_FSDP;
-      has_batch = true;
-    } else if (axes_contain(tensor_axes, axes.at[i]) && !has_tensor) {
-      roles.at[i] = 1 << MESH_TENSOR;
-      has_tensor = true;
-    } else if (axes.at[i]->flops > 0 && dims.at[i] % mesh[MESH_FSDP] == 0 &&
-               (stored < 0 || dims.at[i] > dims.at[stored])) {
-      stored = i;
-    }
-  }
-  if (!has_batch && stored >= 0) roles.at[stored] = 1 << MESH_FSDP;
-  return roles;
-}
-
-static const Sharding *make_sharding(Arena *arena, const int *mesh, Ints roles, const char **spec) {
-  Sharding *sharding = NEW(arena, Sharding, 1);
-  Text text = {arena};
-  for (int i = 0; i < roles.count; i++) {
-    DimSharding dim = {0};
-    Text names = {arena};
-    int64_t stride = (int64_t)mesh[MESH_DATA] * mesh[MESH_FSDP] * mesh[MESH_TENSOR];
-    for (int role = 0; role < MESH_RANK; role++) {
-      stride /= mesh[role];
-      if (!(roles.at[i] >> role & 1) || mesh[role] == 1) continue;
-      text_format(&names, "%s'%s'", names.size ? ", " : "", mesh_names[role]);
-      PUSH(arena, &dim.axes, (MeshAxis){stride, mesh[role]});
-    }
-    PUSH(arena, &sharding->dims, dim);
-    bool is_tuple = dim.axes.count > 1;
-    text_format(&text, "%s%s%s%s", i ? ", " : "", is_tuple ? "(" : "",
-                names.size ? text_string(&names) : "None", is_tuple ? ")" : "");
-  }
-  *spec = arena_format(arena, "P(%s)", text_string(&text));
-  return sharding;
-}
-
-static const char **shard_ports(const Search *s, const int *mesh, Axes tensor_axes, Nodes values,
-                                const Axes *axes, Port **ports) {
-  Arena *arena = s->module->arena;
-  const char **specs = NEW(arena, const char *, values.count);
-  Port *copy = NEW(arena, Port, values.count);
-  for (int i = 0; i < values.count; i++) {
-    copy[i] = (*ports)[i];
-    Ints roles = cut_port(s, mesh, tensor_axes, axes[i], values.at[i]->shape.dims);
-    copy[i].sharding = make_sharding(arena, mesh, roles, &specs[i]);
-  }
-  *ports = copy;
-  return specs;
-}
-
-static void try_mesh(Search *s, int data, int fsdp, int tensor, Axes tensor_axes) {
-  Arena *arena = s->module->arena;
-  const Function *entry = s->module->entry;
-  ShardingPlan plan = {{data, fsdp, tensor}, *s->module};
-  plan.module.partition_count = data * fsdp * tensor;
-  plan.parameter_specs = shard_ports(s, plan.mesh, tensor_axes, entry->parameters,
-                                     s->axes.parameters, &plan.module.parameters);
-  plan.result_specs =
-      shard_ports(s, plan.mesh, tensor_axes, entry->results, s->axes.results, &plan.module.results);
-  ArenaMark mark = arena_mark(arena);
-  Module local = spmd_partition(&plan.module, &(CompileOptions){0});
-  Estimate estimate = tpu_estimate(&local, s->slice);
-  arena_rewind(arena, mark);
-  plan.seconds = estimate.cost.seconds;
-  plan.hbm_bytes = estimate.hbm.peak;
-  plan.fits = plan.hbm_bytes <= s->slice->chip.usable_hbm_bytes;
-  plan.unknown_count = estimate.unknowns.count;
-  PUSH(arena, &s->plans, plan);
-}
-
 static int by_preference(const void *left, const void *right) {
   const ShardingPlan *a = left, *b = right;
   if (a->fits != b->fits) return b->fits - a->fits;
@@ -122,39 +26,100 @@ static int by_preference(const void *left, const void *right) {
   return (a->hbm_bytes > b->hbm_bytes) - (a->hbm_bytes < b->hbm_bytes);
 }
 
+// Returns whether the arguments alone fit.
+static bool evaluate(const Search *s, ShardingPlan *plan) {
+  Arena *arena = s->module->arena;
+  ArenaMark mark = arena_mark(arena);
+  Module local = spmd_partition(&plan->module, &(CompileOptions){0});
+  Estimate estimate = tpu_estimate(&local, s->slice);
+  arena_rewind(arena, mark);
+  plan->seconds = estimate.cost.seconds;
+  plan->hbm_bytes = estimate.hbm.peak;
+  plan->fits = plan->hbm_bytes <= s->slice->chip.usable_hbm_bytes;
+  plan->unknown_count = estimate.unknowns.count;
+  return estimate.hbm.arguments <= s->slice->chip.usable_hbm_bytes;
+}
+
+static bool improves(const ShardingPlan *plan, const ShardingPlan *best) {
+  if (plan->fits && best->fits) return plan->seconds < best->seconds * (1 - WORTHWHILE);
+  return by_preference(plan, best) < 0;
+}
+
+// Whether some of the slice's axes, a chip's cores among them, multiply to `size`.
+static bool is_of_whole_axes(const Slice *slice, int size) {
+  const int lengths[] = {slice->dims[0], slice->dims[1], slice->dims[2],
+                         slice->chip.devices_per_chip};
+  for (int set = 0; set < 1 << COUNT_OF(lengths); set++) {
+    int product = 1;
+    for (int i = 0; i < COUNT_OF(lengths); i++) product *= set >> i & 1 ? lengths[i] : 1;
+    if (product == size) return true;
+  }
+  return false;
+}
+
+static void try_mesh(Search *s, Candidate candidate) {
+  ShardingPlan best, plan;
+  candidate.scattered_dim = KEEP_WHOLE;
+  candidate_apply(s->module, &s->axes, &candidate, &best);
+  bool has_hope = evaluate(s, &best) && candidate.mesh[MESH_TENSOR] > 1;
+  while (has_hope && ++candidate.scattered_dim < MOST_SCATTERED_DIMS) {
+    if (!candidate_apply(s->module, &s->axes, &candidate, &plan)) continue;
+    evaluate(s, &plan);
+    if (improves(&plan, &best)) best = plan;
+  }
+  best.splits_an_axis = !is_of_whole_axes(s->slice, candidate.mesh[MESH_TENSOR]);
+  PUSH(s->module->arena, &s->plans, best);
+}
+
+// A mesh that splits an axis loses its wraparound, and JAX makes it only on request. So it is
+// listed only if it is the best of all.
+static ShardingPlans best_few(ShardingPlans plans) {
+  qsort(plans.at, (size_t)plans.count, sizeof *plans.at, by_preference);
+  int count = 1;
+  for (int i = 1; i < plans.count && count < MOST_PLANS && plans.at[i].fits; i++)
+    if (!plans.at[i].splits_an_axis) plans.at[count++] = plans.at[i];
+  plans.count = count;
+  return plans;
+}
+
+// Empty if nothing divides.
 static ShardingPlans search(const Module *module, const Slice *slice, int devices) {
-  if (module->partition_count > 1 || module->replica_count > 1)
-    fail(module->arena, SY_INVALID_ARGUMENT,
-         "the program is already for several devices; plan takes one without shardings");
   Search s = {module, slice, find_axes(module)};
   int slices = devices == slice->device_count ? slice->slice_count : 1;
   for (int tensor = 1; tensor <= MOST_TENSOR_SHARDS; tensor++) {
     int rest = devices / tensor;
     if (devices / slices % tensor || (rest > 1 && (!s.axes.batch || s.axes.batch->divisor % rest)))
       continue;
-    Axes tensor_axes = tensor > 1 ? choose_tensor_axes(&s, tensor) : (Axes){0};
+    Axes tensor_axes = tensor > 1 ? choose_tensor_axes(module->arena, &s.axes, tensor) : (Axes){0};
     if (tensor > 1 && !tensor_axes.count) continue;
-    try_mesh(&s, rest, 1, tensor, tensor_axes);
+    try_mesh(&s, (Candidate){{rest, 1, tensor}, tensor_axes});
     // Weights are never gathered between slices.
-    if (rest > slices) try_mesh(&s, slices, rest / slices, tensor, tensor_axes);
+    if (rest > slices) try_mesh(&s, (Candidate){{slices, rest / slices, tensor}, tensor_axes});
   }
-  if (!s.plans.count)
-    fail(module->arena, SY_INVALID_ARGUMENT,
-         "no batch or hidden dimension of the arguments divides among the %d devices of %s",
-         devices, slice->name);
-  qsort(s.plans.at, (size_t)s.plans.count, sizeof *s.plans.at, by_preference);
-  int count = 1;
-  while (count < min64(s.plans.count, MOST_PLANS) && s.plans.at[count].fits) count++;
-  s.plans.count = count;
-  return s.plans;
+  return s.plans.count ? best_few(s.plans) : s.plans;
 }
 
 ShardingPlans search_shardings(const Module *module, const Slice *slice) {
-  return search(module, slice, slice->device_count);
+  if (module->partition_count > 1 || module->replica_count > 1)
+    fail(module->arena, SY_INVALID_ARGUMENT,
+         "the program is already for several devices; plan takes one without shardings");
+  ShardingPlans plans = search(module, slice, slice->device_count);
+  if (!plans.count)
+    fail(module->arena, SY_INVALID_ARGUMENT,
+         "no batch or hidden dimension of the arguments divides among the %d devices of %s",
+         slice->device_count, slice->name);
+  return plans;
 }
 
+// If nothing divides among all the devices, fewer are used.
 const Module *shard_automatically(const Module *module, const Slice *slice, int device_count) {
-  if (device_count <= 1) return module;
-  if (!slice) slice = slice_stand_in(module->arena, device_count);
-  return &search(module, slice, device_count).at[0].module;
+  bool is_fixed = module->partition_count > 1;
+  if (module->replica_count > 1) return module;
+  for (int count = is_fixed ? module->partition_count : device_count; count > 1; count /= 2) {
+    const Slice *target = slice ? slice : slice_stand_in(module->arena, count);
+    ShardingPlans plans = search(module, target, count);
+    if (plans.count) return &plans.at[0].module;
+    if (is_fixed) break;
+  }
+  return module;
 }
