@@ -6,6 +6,7 @@ function here lets our platform do what the CPU backend does, and changes nothin
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Iterator, MutableMapping
 from pathlib import Path
 from typing import Any, NoReturn
@@ -30,11 +31,15 @@ _BETTER_WITHOUT_CPU_RULE = frozenset({"threefry2x32", "select_and_scatter_add", 
 
 _TYPED_FFI = 1
 
+# A context keeps every constant that it has seen, so it must not live long. Newer JAX chose this.
+_MODULES_PER_CONTEXT = 10
+
 
 @functools.cache
 def install(platform: str, library: Path) -> None:
     _register_backend(platform, library)
     _lower_as_cpu(platform)
+    _reuse_contexts(platform)
     _keep_special_functions(platform)
     _take_cpu_branches(platform)
     _call_cpu_exports(platform)
@@ -104,6 +109,21 @@ class _InheritedRules(MutableMapping[Any, Any]):
 def _lower_as_cpu(platform: str) -> None:
     rules: Any = mlir._platform_specific_lowerings
     rules[platform] = _InheritedRules(rules["cpu"])
+
+
+def _reuse_contexts(platform: str) -> None:
+    """Making an MLIR context takes longer than we take to compile a small program."""
+    if hasattr(mlir, "_thread_local_context"):  # Newer JAX does this itself.
+        return
+    local = threading.local()
+
+    @_wrap(mlir.ModuleContext, "__init__")
+    def initialize(original: Any, module_context: Any, **fields: Any) -> None:
+        if tuple(fields["platforms"]) == (platform,) and not fields.get("context"):
+            if not getattr(local, "turns", None):
+                local.turns = [mlir.make_ir_context()] * _MODULES_PER_CONTEXT
+            fields["context"] = local.turns.pop()
+        original(module_context, **fields)
 
 
 def _keep_special_functions(platform: str) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from journal import CRASHED, HUNG, PASSED, PROCESS, RUNNING, WAITING, Result
+from journal import CRASHED, HUNG, PASSED, PROCESS, RUNNING, SKIPPED, WAITING, Result
 from lists import KNOWN
 
 INTERNALS = "XLA internals: "  # How the causes begin whose tests are not scored.
@@ -15,13 +15,19 @@ def summary(result: Result) -> str:
     return f"{result.outcome}: {lines[-1][:160]}"
 
 
+def as_on_tpu(ours: dict[str, Result]) -> dict[str, Result]:
+    """A real TPU is taken to pass every test that does not skip itself on a virtual one."""
+    return {t: r if r.outcome == SKIPPED else Result(PASSED) for t, r in ours.items()}
+
+
 class Score:
-    def __init__(self) -> None:
+    def __init__(self, why_uncounted: str) -> None:
+        self.why_uncounted = why_uncounted
         self.files = 0
         self.unfinished: list[str] = []
         self.passed = 0
         self.assumed = 0  # Those of `passed` that XLA was not run on.
-        self.not_for_xla = 0
+        self.uncounted = 0
         self.deaths = 0
         self.known: Counter[str] = Counter()
         self.unexpected: list[str] = []
@@ -44,7 +50,7 @@ class Score:
         self.deaths += died
         cause = KNOWN.cause(file, test)
         if xla and xla.outcome != PASSED:
-            self.not_for_xla += 1
+            self.uncounted += 1
             if died or test == PROCESS:
                 self.notes.append(f"{file}::{test}: {ours.outcome}; on XLA, {xla.outcome}")
         elif ours.outcome == PASSED:
@@ -82,7 +88,7 @@ class Score:
             lines += [f"Not run to the end, so not counted: {' '.join(self.unfinished)}"]
         lines += [
             f"Files: {self.files}. Crashes and hangs: {self.deaths}.",
-            f"Not counted, since XLA skips or fails them: {self.not_for_xla}.",
+            f"Not counted, since {self.why_uncounted}: {self.uncounted}.",
             f"Not scored, since they inspect XLA's internals: {share(self.internals, self.total)}.",
             f"Passed: {share(self.passed, self.total - self.internals)}.",
         ]

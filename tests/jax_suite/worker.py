@@ -58,12 +58,19 @@ class Recorder:
         self.journal.record([name_of(nodeid)], outcome, self.outcomes.get(outcome, ""))
 
 
-def check_backend() -> None:
+def check_backend(tests_are_for: str) -> None:
     """Starting the backend here also keeps test files from asking the CPU for more devices."""
-    platforms = [device.platform for device in jax.devices()]
-    computed_on = (jax.numpy.arange(2) + 1).device.platform
-    if platforms != [os.environ["JAX_PLATFORMS"]] or platforms != [computed_on]:
-        sys.exit(f"wanted one {os.environ['JAX_PLATFORMS']} device, but JAX has {platforms}")
+    platform = os.environ["JAX_PLATFORMS"].split(",")[0]
+    devices = jax.devices()
+    computed_on = (jax.numpy.arange(2) + 1).device
+    if any(device.platform != platform for device in [*devices, computed_on]):
+        sys.exit(f"wanted the platform {platform}, but JAX has {devices}")
+    if platform != "cpu" and "systolic" not in computed_on.client.platform_version.lower():
+        sys.exit(f"wanted Systolic, but JAX has {computed_on.client.platform_version}")
+    if platform != "tpu" and len(devices) != jax.config.jax_num_cpu_devices:
+        sys.exit(f"wanted {jax.config.jax_num_cpu_devices} devices, but JAX has {devices}")
+    if tests_are_for != ("tpu" if platform == "tpu" else "cpu"):
+        sys.exit(f"tests would be selected as for {tests_are_for}")
     jax.clear_caches()
 
 
@@ -74,9 +81,7 @@ def main() -> int:
     from jax._src import test_util
 
     jax.config.parse_flags_with_absl()
-    if test_util.device_under_test() != "cpu":
-        sys.exit("tests would not be selected as for a CPU")
-    check_backend()
+    check_backend(test_util.device_under_test())
     # JAX's wheel leaves out a few modules that only tests use. The installed ones come first.
     sys.modules["jax._src"].__path__.append(str(file.parent.parent / "jax/_src"))
     # Unlike pytest's default mode, this one keeps the checkout's own `jax` off the path.
