@@ -22,6 +22,7 @@ def device():
     import jax
 
     (ours,) = jax.devices("systolic")
+    assert ours.platform == "systolic"
     with jax.default_device(ours):
         yield ours
 

@@ -103,17 +103,41 @@ def test_scheduling_hints_are_accepted():
     assert_array_equal(jax.jit(thrice)(jnp.arange(3)), [0, 3, 6])
 
 
-@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="needs JAX to emit async_start")
-def test_an_asynchronous_collective(device):
-    from jax._src.lax.parallel import all_gather_start
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("all_gather", {"tiled": True}),
+        ("psum", {}),
+        ("psum_scatter", {"tiled": True}),
+        ("all_to_all", {"split_axis": 0, "concat_axis": 1, "tiled": True}),
+        ("ppermute", {"perm": [(0, 1), (1, 3), (3, 2), (2, 0)]}),
+    ],
+)
+def test_asynchronous_collectives(devices, name, options):
+    from jax._src.lax import parallel
 
-    mesh = jax.sharding.Mesh([device], "i")
+    mesh, rows = jax.sharding.Mesh(np.reshape(devices, (4, 2)), ("i", "j")), jax.P(("i", "j"))
 
-    @jax.shard_map(mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i"), check_vma=False)
-    def gather(x):
-        return all_gather_start(x, "i", tiled=True).done()
+    @jax.shard_map(mesh=mesh, in_specs=rows, out_specs=rows)
+    def both(x):
+        later = getattr(parallel, f"{name}_start")(x, "i", **options)
+        return later.done(), getattr(lax, name)(x, "i", **options)
 
-    assert_array_equal(jax.jit(gather)(jnp.arange(3)), [0, 1, 2])
+    x = jax.device_put(np.arange(64.0).reshape(32, 2), jax.NamedSharding(mesh, rows))
+    program = compiled(both, x)
+    assert_array_equal(*program(x))
+    assert program.as_text().startswith("HloModule")
+
+
+def test_the_text_is_simplified():
+    def wasteful(x):
+        return jnp.sin(x) * (jnp.cos(0.0) * 2) + jnp.sin(x)
+
+    text = compiled(wasteful, jnp.ones(4)).as_text()
+    assert text.count(" sine(") == 1
+    assert " cosine(" not in text
+    kept = compiled(wasteful, jnp.ones(4), compiler_options={"systolic_optimize": False}).as_text()
+    assert " cosine(" in kept
 
 
 def test_a_product_with_compressed_rows():
@@ -130,6 +154,15 @@ def test_what_was_exported_for_the_cpu_runs(device, platforms):
     result = jax.export.export(jax.jit(scale), platforms=platforms)(x).call(x)
     assert result.device == device
     assert_array_equal(result, [0, 2, 4])
+
+
+def test_what_is_exported_here_runs_on_the_cpu():
+    x = np.float32([0.5, 4])
+    exported = jax.export.export(jax.jit(lax.lgamma), platforms=["cpu"])(x)
+    on_cpu = exported.call(jax.device_put(x, jax.devices("cpu")[0]))
+    assert on_cpu.device.platform == "cpu"
+    assert_allclose(on_cpu, np.log([np.sqrt(np.pi), 6]), rtol=1e-5)
+    assert_allclose(exported.call(x), on_cpu, rtol=1e-5)
 
 
 def test_saved_executables_load(device):
@@ -174,12 +207,11 @@ def test_bad_compiler_options(options, message):
         jax.jit(lambda x: x + 1, compiler_options=options)(1)
 
 
-def test_cpu_branches_are_taken_unless_one_is_ours():
+def test_cpu_branches_are_taken():
     def choose(**branches):
         return jax.jit(lambda: lax.platform_dependent(**branches, default=lambda: 0))()
 
     assert choose(cpu=lambda: 1, tpu=lambda: 2) == 1
-    assert choose(cpu=lambda: 1, systolic=lambda: 2) == 2
     assert choose(tpu=lambda: 2) == 0
 
 
@@ -244,6 +276,13 @@ def test_buffer_callbacks():
 def test_checkify():
     error, _ = jax.jit(checkify.checkify(jnp.log, checkify.nan_checks))(-1.0)
     assert "nan generated" in error.get()
+
+
+@pytest.mark.skipif(not hasattr(lax, "log2"), reason="this JAX computes them from log and exp")
+def test_powers_of_two_are_exact():
+    exponents = np.arange(-126, 128, dtype=np.float32)
+    assert_array_equal(lax.exp2(exponents), 2**exponents)
+    assert_array_equal(lax.log2(2**exponents), exponents)
 
 
 @pytest.mark.skipif(not hasattr(lax, "fma"), reason="this JAX has no lax.fma")

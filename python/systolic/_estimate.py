@@ -11,7 +11,7 @@ from typing import Any
 
 from systolic._library import library_path
 
-_STABLEHLO_VERSION = "1.15.0"  # As the plugin asks for.
+_STABLEHLO_VERSION = "1.15.0"  # Every JAX that we support can write it.
 
 
 class _Report(ctypes.Structure):

@@ -7,7 +7,8 @@ function here lets our platform do what the CPU backend does, and changes nothin
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Iterator, MutableMapping
+import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,10 +16,8 @@ import jax
 import jax.dlpack
 import numpy as np
 from jax._src import array, buffer_callback, callback, compilation_cache, config, dlpack, xla_bridge
-from jax._src.export import _export
 from jax._src.interpreters import mlir, pxla
 from jax._src.lax import lax
-from jax._src.lax.control_flow import conditionals
 from jax._src.lib import _jax, xla_client
 from jax.extend.backend import get_default_device
 from jax.interpreters import mlir as public_mlir
@@ -28,6 +27,9 @@ from systolic._library import HandlerRegistry
 # Their CPU rules work around XLA: a loop to shorten its compilation, padding to avoid its crash.
 # The general rules make faster code here. The sparse product's calls a kernel private to jaxlib.
 _BETTER_WITHOUT_CPU_RULE = frozenset({"threefry2x32", "select_and_scatter_add", "bcsr_dot_general"})
+
+# jaxlib would expand these into XLA's formulas; ours are shorter and more accurate.
+_SPECIAL_FUNCTIONS = ("erfc", "erf_inv", "lgamma", "digamma", "polygamma", "zeta", "bessel_i1e")
 
 _TYPED_FFI = 1
 
@@ -40,16 +42,12 @@ def install(platform: str, library: Path) -> None:
     _register_backend(platform, library)
     _lower_as_cpu(platform)
     _reuse_contexts(platform)
-    _keep_special_functions(platform)
-    _take_cpu_branches(platform)
-    _call_cpu_exports(platform)
+    _add_rules(platform)
     _allow_callbacks(platform)
-    _allow_buffer_callbacks(platform)
     _allow_persistent_cache(platform)
     _allow_lowered_costs(platform)
     _allow_dlpack(platform)
     _share_ffi_handlers(platform, HandlerRegistry(library))
-    mlir._platforms_with_donation.append(platform)
 
 
 def _wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -81,34 +79,75 @@ def _register_backend(platform: str, library: Path) -> None:
     del xla_bridge._topology_factories[platform]  # Compiling needs a client, as for the CPU.
 
 
-class _InheritedRules(MutableMapping[Any, Any]):
-    """A platform's own lowering rules, backed by the CPU's, even those registered later."""
-
-    def __init__(self, cpu_rules: dict[Any, Any]) -> None:
-        self._own: dict[Any, Any] = {}
-        self._cpu = cpu_rules
-
-    def __getitem__(self, primitive: Any) -> Any:
-        if primitive in self._own or primitive.name in _BETTER_WITHOUT_CPU_RULE:
-            return self._own[primitive]
-        return self._cpu[primitive]
-
-    def __setitem__(self, primitive: Any, rule: Any) -> None:
-        self._own[primitive] = rule
-
-    def __delitem__(self, primitive: Any) -> None:
-        del self._own[primitive]
-
-    def __iter__(self) -> Iterator[Any]:
-        return (primitive for primitive in self._cpu | self._own if primitive in self)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-
 def _lower_as_cpu(platform: str) -> None:
-    rules: Any = mlir._platform_specific_lowerings
-    rules[platform] = _InheritedRules(rules["cpu"])
+    """As the platform "gpu" is lowered as "cuda". So rules, branches and exports for "cpu" apply."""
+    original = xla_bridge.canonicalize_platform
+
+    def canonicalize(name: str) -> str:
+        return "cpu" if name == platform else original(name)
+
+    # Only other modules see a property. This one looks up backends by their canonical names.
+    class Bridge(types.ModuleType):
+        canonicalize_platform = property(lambda _: canonicalize)
+
+    xla_bridge.__class__ = Bridge
+
+
+def _runs_here(platform: str, module: Any) -> bool:
+    """Whether a module is being lowered for our backend, and not to be exported."""
+    return (
+        getattr(module.backend, "platform", None) == platform
+        and tuple(module.platforms) == ("cpu",)
+        and not module.lowering_parameters.for_export
+    )
+
+
+def _giving_way(platform: str, entry: Any, rule: Callable[..., Any]) -> Any:
+    """A lowering rule's entry, but with `rule` in its place for what runs here."""
+
+    def choose(ctx: Any, *args: Any, **params: Any) -> Any:
+        chosen = rule if _runs_here(platform, ctx.module_context) else entry.rule
+        return chosen(ctx, *args, **params)
+
+    return dataclasses.replace(entry, rule=choose)
+
+
+class _CpuRules(dict[Any, Any]):
+    """The CPU's lowering rules. Some give way to the general ones, whenever they are registered."""
+
+    def __init__(self, platform: str, names: set[str]) -> None:
+        super().__init__()
+        self._platform, self._names = platform, names
+
+    def __setitem__(self, primitive: Any, entry: Any) -> None:
+        def general(*args: Any, **params: Any) -> Any:
+            return mlir._lowerings[primitive].rule(*args, **params)
+
+        if primitive.name in self._names:
+            entry = _giving_way(self._platform, entry, general)
+        super().__setitem__(primitive, entry)
+
+
+def _add_rules(platform: str) -> None:
+    ours = {getattr(jax.lax, f"{name}_p"): _keeping(name) for name in _SPECIAL_FUNCTIONS}
+    ours[buffer_callback.buffer_callback_p] = _lower_buffer_callback
+    mlir._uncacheable_primitives.add(buffer_callback.buffer_callback_p)
+    for primitive, rule in ours.items():
+        mlir._lowerings[primitive] = _giving_way(platform, mlir._lowerings[primitive], rule)
+    rules = _CpuRules(platform, {*_BETTER_WITHOUT_CPU_RULE, *_SPECIAL_FUNCTIONS})
+    for primitive, entry in mlir._platform_specific_lowerings["cpu"].items():
+        rules[primitive] = entry
+    mlir._platform_specific_lowerings["cpu"] = rules
+
+
+def _keeping(name: str) -> Callable[..., Any]:
+    """A rule that leaves a function whole."""
+
+    def call(*operands: Any, **accuracy: Any) -> Any:
+        results = [operands[-1].type]
+        return mlir.hlo.CustomCallOp(results, operands, call_target_name=f"mhlo.{name}").result
+
+    return functools.partial(lax._nary_lower_hlo, call)
 
 
 def _reuse_contexts(platform: str) -> None:
@@ -119,68 +158,13 @@ def _reuse_contexts(platform: str) -> None:
 
     @_wrap(mlir.ModuleContext, "__init__")
     def initialize(original: Any, module_context: Any, **fields: Any) -> None:
-        if tuple(fields["platforms"]) == (platform,) and not fields.get("context"):
+        if getattr(fields.get("backend"), "platform", None) == platform and not fields.get(
+            "context"
+        ):
             if not getattr(local, "turns", None):
                 local.turns = [mlir.make_ir_context()] * _MODULES_PER_CONTEXT
             fields["context"] = local.turns.pop()
         original(module_context, **fields)
-
-
-def _keep_special_functions(platform: str) -> None:
-    """jaxlib would expand these into XLA's formulas; ours are shorter and more accurate."""
-
-    def keep(name: str, primitive: Any) -> None:
-        def call(*operands: Any) -> Any:
-            types = [operands[-1].type]
-            return mlir.hlo.CustomCallOp(types, operands, call_target_name=f"mhlo.{name}").result
-
-        def rule(ctx: Any, *args: Any, **params: Any) -> Any:
-            if ctx.module_context.lowering_parameters.for_export:
-                return mlir._lowerings[primitive].rule(ctx, *args, **params)
-            return lax._nary_lower_hlo(call, ctx, *args, **params)
-
-        mlir.register_lowering(primitive, rule, platform=platform)
-
-    for name in ("erfc", "erf_inv", "lgamma", "digamma", "polygamma", "zeta", "bessel_i1e"):
-        keep(name, getattr(jax.lax, f"{name}_p"))
-    # Newer JAX has these, and the StableHLO version that the plugin asks for cannot express them.
-    for primitive in ("fma_p", "fmuladd_p"):
-        if hasattr(lax, primitive):
-            keep("fma", getattr(lax, primitive))
-
-
-def _take_cpu_branches(platform: str) -> None:
-    """In `lax.platform_dependent`, unless a branch names us."""
-
-    def with_us(branches: Any) -> Any:
-        if any(platform in (names or ()) for names in branches):
-            return branches
-        return tuple((*names, platform) if "cpu" in (names or ()) else names for names in branches)
-
-    def extend(primitive: Any, parameter: str) -> None:
-        entry = mlir._lowerings[primitive]
-
-        def rule(ctx: Any, *args: Any, **params: Any) -> Any:
-            if params.get(parameter):
-                params[parameter] = with_us(params[parameter])
-            return entry.rule(ctx, *args, **params)
-
-        mlir._lowerings[primitive] = dataclasses.replace(entry, rule=rule)
-
-    extend(conditionals.platform_index_p, "platforms")
-    extend(conditionals.cond_p, "branches_platforms")
-
-
-def _call_cpu_exports(platform: str) -> None:
-    """Unless they were exported for us too."""
-
-    def call_exported(ctx: Any, *args: Any, exported: Any) -> Any:
-        if platform not in exported.platforms and "cpu" in exported.platforms:
-            renamed = tuple(platform if name == "cpu" else name for name in exported.platforms)
-            exported = dataclasses.replace(exported, platforms=renamed)
-        return mlir._lowerings[_export.call_exported_p].rule(ctx, *args, exported=exported)
-
-    mlir.register_lowering(_export.call_exported_p, call_exported, platform=platform)
 
 
 class _Disguised:
@@ -198,7 +182,7 @@ def _allow_callbacks(platform: str) -> None:
 
     @_wrap(callback, "emit_python_callback")
     def emit(original: Any, ctx: Any, *args: Any, **options: Any) -> Any:
-        if tuple(ctx.module_context.platforms) == (platform,):
+        if _runs_here(platform, ctx.module_context):
             module_context = _Disguised(ctx.module_context, platforms=("tpu",))
             ctx = ctx.replace(module_context=module_context)
             options["partitioned"] = False
@@ -221,29 +205,24 @@ class _CallbackContext:
         raise jax.errors.JaxRuntimeError("XLA FFI GPU context is not available")
 
 
-def _allow_buffer_callbacks(platform: str) -> None:
-    """As ordinary callbacks, so their buffers are copies of the program's."""
+def _lower_buffer_callback(ctx: Any, *operands: Any, **params: Any) -> Any:
+    """As an ordinary callback, so its buffers are copies of the program's."""
 
-    def rule(ctx: Any, *operands: Any, **params: Any) -> Any:
-        def call(*arrays: Any) -> list[Any]:
-            inputs = [np.broadcast_to(x, x.shape).view(_CallbackBuffer) for x in arrays]
-            outputs = [_CallbackBuffer(aval.shape, aval.dtype) for aval in ctx.avals_out]
-            for source, target in params["input_output_aliases"]:
-                inputs[source] = outputs[target] = inputs[source].copy()
-            args, kwargs = params["in_tree"].unflatten(inputs)
-            out = params["out_tree"].unflatten(outputs)
-            if params["callback"](_CallbackContext(), out, *args, **kwargs) is not None:
-                raise ValueError("a buffer callback must write its results, not return them")
-            return outputs
+    def call(*arrays: Any) -> list[Any]:
+        inputs = [np.broadcast_to(x, x.shape).view(_CallbackBuffer) for x in arrays]
+        outputs = [_CallbackBuffer(aval.shape, aval.dtype) for aval in ctx.avals_out]
+        for source, target in params["input_output_aliases"]:
+            inputs[source] = outputs[target] = inputs[source].copy()
+        args, kwargs = params["in_tree"].unflatten(inputs)
+        out = params["out_tree"].unflatten(outputs)
+        if params["callback"](_CallbackContext(), out, *args, **kwargs) is not None:
+            raise ValueError("a buffer callback must write its results, not return them")
+        return outputs
 
-        signature = ctx.avals_in, ctx.avals_out
-        return callback.emit_python_callback(
-            ctx, call, None, operands, *signature, has_side_effect=params["has_side_effect"]
-        )[0]
-
-    mlir.register_lowering(
-        buffer_callback.buffer_callback_p, rule, platform=platform, cacheable=False
-    )
+    signature = ctx.avals_in, ctx.avals_out
+    return callback.emit_python_callback(
+        ctx, call, None, operands, *signature, has_side_effect=params["has_side_effect"]
+    )[0]
 
 
 def _allow_persistent_cache(platform: str) -> None:

@@ -2,6 +2,7 @@
 #include "base/table.h"
 #include "formats/mlir/writer.h"
 #include "formats/read.h"
+#include "passes/pipeline.h"
 #include "passes/sweep.h"
 #include "pjrt/types.h"
 #include "plugin/executable.h"
@@ -142,23 +143,25 @@ static PJRT_Error *get_options(PJRT_Executable_GetCompileOptions_Args *args) {
   return NULL;
 }
 
-// The program as it was given: the caller parses the answer, and knows nothing of our own ops.
-// It asks once for the size, and again with room for the code.
+// The caller parses the answer and knows nothing of our own ops, so it gets the program that each
+// device runs after the first passes. It asks once for the size, and again with room for the code.
 typedef struct {
   Arena arena;
   const Bytes *sections;
   Bytes code;
 } Listing;
 
-// The program that each partition runs, which shows its collectives.
-static void list_partitioned(void *context) {
+static void list_simplified(void *context) {
   Listing *listing = context;
   Arena *arena = &listing->arena;
   sy_compile_options asked = read_plugin_options(arena, listing->sections[SECTION_PJRT_OPTIONS]);
   CompileOptions options = {.gradient_compression = (Compression)asked.gradient_compression};
   Module module = read_program(arena, listing->code, &(ReadOptions){0});
   module = partition_module(&module, &asked, &options);
-  sweep(arena, module.entry, true);
+  if (asked.unoptimized || asked.disabled_passes)
+    sweep(arena, module.entry, true);
+  else
+    module = passes_rewrite(&module, &options, NULL);
   Text text = {arena};
   write_stablehlo(&text, &module);
   listing->code = (Bytes){text.at, text.size};
@@ -177,11 +180,9 @@ static PJRT_Error *answer_program(Bytes code, PJRT_Program *program) {
 static PJRT_Error *get_program(PJRT_Executable_OptimizedProgram_Args *args) {
   const Bytes *sections = args->executable->source.sections;
   Listing listing = {.sections = sections, sections[SECTION_PROGRAM]};
-  sy_status status = NULL;
-  if (sy_executable_signature(args->executable->compiled)->partition_count > 1)
-    status = arena_guard(&listing.arena, list_partitioned, &listing);
-  PJRT_Error *error =
-      status ? error_from_status(status) : answer_program(listing.code, args->program);
+  // What cannot be written as StableHLO again is shown as it was given.
+  sy_status_free(arena_guard(&listing.arena, list_simplified, &listing));
+  PJRT_Error *error = answer_program(listing.code, args->program);
   arena_release(&listing.arena);
   return error;
 }

@@ -8,10 +8,10 @@ static PJRT_Error *initialize(PJRT_Plugin_Initialize_Args *args) {
 }
 
 // Stating a version of StableHLO keeps the ops that JAX sends the same from release to release.
-// This one has asynchronous collectives; the next has replica groups that we do not read.
+// The next gives dots block scales and sparsity, which we do not read.
 static PJRT_Error *get_attributes(PJRT_Plugin_Attributes_Args *args) {
   static const char name[] = "stablehlo_current_version";
-  static const int64_t version[] = {1, 15, 0};
+  static const int64_t version[] = {1, 25, 0};
   static const PJRT_NamedValue attribute = {
       sizeof attribute,
       .name = name,

@@ -133,7 +133,9 @@ class Suite:
         for file in files:
             journal = self.journal(file, OURS)
             ours = journal.read() if journal.path.exists() else None
-            reference = self.journal(file, XLA).read() if self.host_devices else as_on_tpu(ours or {})
+            reference = (
+                self.journal(file, XLA).read() if self.host_devices else as_on_tpu(ours or {})
+            )
             score.add(file.stem, ours, reference)
         return score
 
@@ -146,7 +148,12 @@ def parse_options() -> argparse.Namespace:
     add("--device", type=str.lower, default="host", help="host, host-8, or a TPU such as v5e-1")
     add("--command", type=Path, default=Path("build/systolic"), help="starts a virtual TPU")
     add("--results", type=Path, default=Path("build/jax-suite"), help="where results are kept")
-    add("--x64", choices=["off", "on"], action="append", help="(default: both on host, otherwise off)")
+    add(
+        "--x64",
+        choices=["off", "on"],
+        action="append",
+        help="(default: both on host, otherwise off)",
+    )
     add("--cases", type=int, default=1, help="JAX_NUM_GENERATED_CASES; JAX's own default is 10")
     add("--jobs", type=int, default=1, help="files to run at once")
     add("--timeout", type=float, default=300, help="seconds after which a test has hung")
@@ -157,7 +164,9 @@ def parse_options() -> argparse.Namespace:
     options.checkout, options.results = options.checkout.resolve(), options.results.resolve()
     options.command = options.command.resolve()
     count = host_device_count(options.device)
-    options.files = options.files or (["*"] if count == 1 else SHARDING_FILES if count else TPU_FILES)
+    options.files = options.files or (
+        ["*"] if count == 1 else SHARDING_FILES if count else TPU_FILES
+    )
     options.x64 = options.x64 or (["off", "on"] if count == 1 else ["off"])
     return options
 
@@ -167,12 +176,7 @@ def find_files(checkout: Path, patterns: list[str]) -> list[Path]:
     if not source.is_file() or f'_version = "{version("jax")}"' not in source.read_text():
         sys.exit(f"{checkout} is not a checkout of the installed JAX, {version('jax')}")
     files = sorted((checkout / "tests").glob("*_test.py"))
-    chosen = [
-        file
-        for pattern in patterns
-        for file in files
-        if file.with_suffix("").match(pattern)
-    ]
+    chosen = [file for pattern in patterns for file in files if file.with_suffix("").match(pattern)]
     if not chosen:
         sys.exit(f"no test file matches {patterns}")
     return [file for file in dict.fromkeys(chosen) if not LEFT_OUT.cause(file.stem)]

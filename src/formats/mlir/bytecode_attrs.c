@@ -84,6 +84,10 @@ static const MlirAttr *read_optional_unsigned(BytecodeStream *s) {
   return is_present ? mlir_integer(s->file->arena, value) : NULL;
 }
 
+static const MlirAttr *read_flag_and_attr(BytecodeStream *s) {
+  return bc_varint(s) ? bc_attr(s) : NULL;
+}
+
 static const MlirAttr *read_signed(BytecodeStream *s) {
   return mlir_integer(s->file->arena, bc_signed(s));
 }
@@ -203,6 +207,11 @@ static const AttrCode VHLO_CODES[ATTR_CODE_COUNT] = {
     [10] = {.name = "stablehlo.output_operand_alias",
             {{"output_tuple_indices", read_signed_list}, {"operand_index", read_signed},
              {"operand_tuple_indices", read_signed_list}}},
+    [21] = {.name = "stablehlo.sub_axis_info", {{"pre_size", read_signed}, {"size", read_signed}}},
+    [22] = {.name = "stablehlo.axis_ref", {{"name", bc_attr}, {"sub_axis_info", read_flag_and_attr}}},
+    [23] = {.name = "stablehlo.replica_group_mesh_axes", {{"mesh", bc_attr}, {"axes", bc_attr}}},
+    [24] = {.name = "stablehlo.mesh_axis", {{"name", bc_attr}, {"size", read_signed}}},
+    [25] = {.name = "stablehlo.mesh", {{"axes", bc_attr}, {"device_ids", bc_optional_attr}}},
 };
 
 static const AttrCode SDY_CODES[ATTR_CODE_COUNT] = {

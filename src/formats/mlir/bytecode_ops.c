@@ -77,7 +77,7 @@ static void read_properties(BytecodeStream *user, const BytecodeOpName *name, Ml
   }
   if (!name->properties.count)
     fail_at(file->arena, op->source, SY_UNIMPLEMENTED,
-            "expected an op of a portable artifact for StableHLO 1.20 or older, found %.*s.%.*s "
+            "expected an op of a portable artifact for StableHLO 1.25 or older, found %.*s.%.*s "
             "from %.60s",
             (int)name->dialect.size, name->dialect.at, (int)name->spelling.size, name->spelling.at,
             file->producer);

@@ -151,20 +151,35 @@ static void add_convolution_axes(const Import *im, Attrs *attrs) {
   }
 }
 
+// The members of every group, in order.
+static Ints read_groups(const Import *im, const char *name, int64_t *out_group_size) {
+  const MlirAttr *groups = import_required(im, name);
+  if (groups->kind == MLIR_STRUCT) return import_mesh_groups(im, groups, out_group_size);
+  Ints members = import_ints(im, name, groups);
+  if (!members.count) return members;
+  if (groups->kind == MLIR_ELEMENTS && groups->type->shape.dims.count == 2) {
+    *out_group_size = groups->type->shape.dims.at[1];
+    return members;
+  }
+  MlirAttrs rows = groups->kind == MLIR_ARRAY ? groups->items : (MlirAttrs){0};
+  if (!rows.count) fail_attr(im, name, "a matrix", groups);
+  *out_group_size = members.count / rows.count;
+  EACH (row, rows)
+    if (import_ints(im, name, *row).count != *out_group_size)
+      fail_attr(im, name, "a matrix", groups);
+  return members;
+}
+
 static void add_groups(const Import *im, Attrs *attrs) {
   bool is_message = im->target == OP_SEND || im->target == OP_RECV;
   const char *name =
       im->target == OP_PERMUTE || is_message ? "source_target_pairs" : "replica_groups";
   if (is_message && !import_attr(im, name)) return;
-  const MlirAttr *groups = import_required(im, name);
-  if (groups->kind == MLIR_STRUCT || groups->kind == MLIR_OPAQUE)
-    import_fail(im, SY_UNIMPLEMENTED, "replica groups given by mesh axes are not supported");
-  Ints members = import_ints(im, name, import_kind(im, name, groups, MLIR_ELEMENTS));
+  int64_t group_size = 0;
+  Ints members = read_groups(im, name, &group_size);
   if (!members.count) return;
-  Ints dims = groups->type->shape.dims;
-  if (dims.count != 2) fail_attr(im, name, "a matrix", groups);
   PUSH(im->arena, attrs, (Attr){ATTR_GROUPS, .ints = members});
-  PUSH(im->arena, attrs, (Attr){ATTR_GROUP_SIZE, .integer = dims.at[1]});
+  PUSH(im->arena, attrs, (Attr){ATTR_GROUP_SIZE, .integer = group_size});
 }
 
 static void add_total_order(const Import *im, Attrs *attrs) {

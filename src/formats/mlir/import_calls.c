@@ -137,9 +137,47 @@ static void add_config(const Import *im, Attrs *attrs) {
   PUSH(im->arena, attrs, (Attr){ATTR_API_VERSION, .integer = version});
 }
 
+Functions import_called(Import *im) {
+  Functions callees = {0};
+  MlirAttrs symbols = optional_items(im, "called_computations");
+  EACH (symbol, symbols) PUSH(im->arena, &callees, import_callee(im, *symbol));
+  return callees;
+}
+
+// Custom calls that stand for an op. They become one here, so that they can be sharded.
+// clang-format off
+static const struct {
+  const char *name;
+  ImportRule *rule;
+  Op target;
+} DISGUISED_OPS[] = {
+    {"all-gather-start",         import_collective_start, OP_ALL_GATHER},
+    {"all-reduce-start",         import_collective_start, OP_ALL_REDUCE},
+    {"all-to-all-start",         import_collective_start, OP_ALL_TO_ALL},
+    {"collective-permute-start", import_collective_start, OP_PERMUTE},
+    {"reduce-scatter-start",     import_collective_start, OP_REDUCE_SCATTER},
+    {"compute-on-start",         import_call_start},
+    {"all-gather-done",          import_identity},
+    {"all-reduce-done",          import_identity},
+    {"all-to-all-done",          import_identity},
+    {"collective-permute-done",  import_identity},
+    {"reduce-scatter-done",      import_identity},
+    {"compute-on-done",          import_identity},
+    {"cpu_digamma_ffi",          import_plain, OP_DIGAMMA},
+    {"cpu_lgamma_ffi",           import_plain, OP_LGAMMA},
+    {"xla.async_dynamic_update_slice_start", import_plain, OP_UPDATE_SLICE},
+    {"xla.async_dynamic_update_slice_done",  import_identity},
+};
+// clang-format on
+
 Nodes import_custom_call(Import *im) {
-  // Before there were composites, these ops were exported as custom calls.
   const char *name = import_required(im, "call_target_name")->text.at;
+  for (int i = 0; i < COUNT_OF(DISGUISED_OPS); i++) {
+    if (strcmp(name, DISGUISED_OPS[i].name) != 0) continue;
+    im->target = DISGUISED_OPS[i].target;
+    return DISGUISED_OPS[i].rule(im);
+  }
+  // Before there were composites, these ops were exported as custom calls.
   if (!strncmp(name, "mhlo.", 5)) {
     Op target = chlo_op(im, strcmp(name, "mhlo.topk") ? name + 5 : "top_k");
     if (target != OP_COUNT) return import_wrapped(im, target, import_attr(im, "mhlo.attributes"));
@@ -155,10 +193,8 @@ Nodes import_custom_call(Import *im) {
   }
   PUSH(im->arena, &attrs, (Attr){ATTR_ALIASES, .ints = import_aliases(im)});
   PUSH(im->arena, &attrs, (Attr){ATTR_LAYOUTS, .ints = import_layouts(im)});
-  Functions callees = {0};
-  MlirAttrs symbols = optional_items(im, "called_computations");
-  EACH (symbol, symbols) PUSH(im->arena, &callees, import_callee(im, *symbol));
-  return build_values(im->b, (Draft){OP_CUSTOM_CALL, im->operands, attrs, callees, im->shapes});
+  return build_values(im->b,
+                      (Draft){OP_CUSTOM_CALL, im->operands, attrs, import_called(im), im->shapes});
 }
 
 static Nodes import_check(Import *im, const char *target, const char *bound) {

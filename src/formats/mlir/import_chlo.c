@@ -77,8 +77,21 @@ Nodes import_exp2(Import *im) {
   return import_value(im, build_binary(im->b, OP_POWER, build_full(im->b, x->shape, 2), x));
 }
 
+static Node *build_log2(Builder *b, Node *x) {
+  return build_binary(b, OP_DIVIDE, build_unary(b, OP_LOG, x), build_full(b, x->shape, M_LN2));
+}
+
+// The logarithm of a power of two is exact.
 Nodes import_log2(Import *im) {
-  Node *log = build_unary(im->b, OP_LOG, import_operand(im, 0, 1));
-  return import_value(im,
-                      build_binary(im->b, OP_DIVIDE, log, build_full(im->b, log->shape, M_LN2)));
+  Builder *b = im->b;
+  Node *x = import_operand(im, 0, 1);
+  if (!dtype_is_float(x->shape.dtype)) return import_value(im, build_log2(b, x));
+  Dtype wide = x->shape.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
+  Node *widened = build_convert(b, x, wide), *log = build_log2(b, widened);
+  Node *bits = build_bitcast(b, widened, dtype_of(KIND_UNSIGNED, dtype_bits(wide)));
+  Node *mask = build_full_int(b, bits->shape, (1LL << dtype_table[wide].mantissa_bits) - 1);
+  Node *is_power = build_compare(b, COMPARE_EQ, build_binary(b, OP_AND, bits, mask),
+                                 build_full_int(b, bits->shape, 0));
+  log = build_select(b, is_power, build_unary(b, OP_ROUND_EVEN, log), log);
+  return import_value(im, build_convert(b, log, x->shape.dtype));
 }

@@ -41,7 +41,7 @@ static Nodes import_constant(Import *im) {
   return import_value(im, import_elements(im, import_required(im, "value")));
 }
 
-static Nodes import_identity(Import *im) { return im->operands; }
+Nodes import_identity(Import *im) { return im->operands; }
 static Nodes import_nothing(Import *im) { return nodes_range(im->operands, 0, 0); }
 
 static Nodes import_tuple_element(Import *im) {

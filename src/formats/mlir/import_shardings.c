@@ -30,10 +30,9 @@ static const char *name_of(const Import *im, const MlirAttr *axis) {
   return import_kind(im, "an axis", mlir_field(axis, "name"), MLIR_STRING)->text.at;
 }
 
-// A sharding gives its mesh, or the mesh's name.
-static NamedMesh mesh_of(const Import *im, const MlirAttr *sharding) {
-  const MlirAttr *attr = mlir_field(sharding, "mesh_or_ref");
-  if (attr && attr->kind == MLIR_SYMBOL)
+// `attr` is a mesh, or the name of one.
+static NamedMesh import_mesh(const Import *im, const MlirAttr *attr) {
+  if (attr && (attr->kind == MLIR_SYMBOL || attr->kind == MLIR_STRING))
     attr = table_get(&im->scope->importer->meshes, attr->text.at, attr->text.size);
   MlirAttrs axes = items_of(im, import_kind(im, "the mesh", attr, MLIR_STRUCT), "axes");
   NamedMesh mesh = {.partitions = import_ints(im, "device_ids", mlir_field(attr, "device_ids"))};
@@ -73,6 +72,31 @@ static MeshAxes import_axes(const Import *im, const NamedMesh *mesh, MlirAttrs r
   return axes;
 }
 
+// The position at which `axes` have the digits of `index`, and all other axes have zero.
+static int64_t position_along(MeshAxes axes, int64_t index) {
+  int64_t position = 0;
+  for (int i = axes.count - 1; i >= 0; index /= axes.at[i--].size)
+    position += index % axes.at[i].size * axes.at[i].stride;
+  return position;
+}
+
+Ints import_mesh_groups(const Import *im, const MlirAttr *groups, int64_t *out_group_size) {
+  NamedMesh mesh = import_mesh(im, mlir_field(groups, "mesh"));
+  MeshAxes axes = import_axes(im, &mesh, items_of(im, groups, "axes"));
+  const char *fault = sharding_fault(im->arena, &(Sharding){.replicated = axes}, 0);
+  if (fault) import_fail(im, SY_INVALID_ARGUMENT, "the replica groups: %s", fault);
+  int64_t count = ints_product(mesh.sizes);
+  if (mesh.partitions.count && mesh.partitions.count != count)
+    import_fail(im, SY_INVALID_ARGUMENT, "expected %lld device_ids, found %d", (long long)count,
+                mesh.partitions.count);
+  *out_group_size = mesh_axes_size(axes);
+  Ints positions = NO_INTS;
+  for (int64_t first = 0; first < count; first++)
+    for (int64_t i = 0; mesh_axes_index(axes, first) == 0 && i < *out_group_size; i++)
+      PUSH(im->arena, &positions, first + position_along(axes, i));
+  return mesh.partitions.count ? ints_pick(im->arena, mesh.partitions, positions) : positions;
+}
+
 static Ints import_order(const Import *im, const NamedMesh *mesh) {
   int64_t size = ints_product(mesh->sizes);
   int count = im->scope->importer->partition_count;
@@ -87,7 +111,7 @@ static Ints import_order(const Import *im, const NamedMesh *mesh) {
 }
 
 static Annotation import_sharding(const Import *im, const MlirAttr *attr) {
-  NamedMesh mesh = mesh_of(im, attr);
+  NamedMesh mesh = import_mesh(im, mlir_field(attr, "mesh_or_ref"));
   Sharding *sharding = NEW(im->arena, Sharding, 1);
   if (!mesh.names.count && mesh.partitions.count == 1)
     return (Annotation){sharding, true, mesh.partitions.at[0]};
@@ -178,7 +202,7 @@ static MeshAxes import_manual_axes(const Import *im) {
   for (int i = 0; i < COUNT_OF(lists) && names; i++) {
     const MlirAttr *sharding;
     for (int k = 0; (sharding = mlir_item(mlir_find(im->op->attrs, lists[i]), k)); k++) {
-      NamedMesh mesh = mesh_of(im, sharding);
+      NamedMesh mesh = import_mesh(im, mlir_field(sharding, "mesh_or_ref"));
       if (mesh.names.count)
         return import_axes(im, &mesh, import_kind(im, "manual_axes", names, MLIR_ARRAY)->items);
     }

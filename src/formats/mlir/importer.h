@@ -59,7 +59,7 @@ ImportRule import_while, import_case, import_if;
 // Looks up the op's rule, and sets `im->target`.
 ImportRule *find_import_rule(Import *im);
 // Builds `im->target` on `im->operands`, with the attributes that the op table spells.
-ImportRule import_plain;
+ImportRule import_plain, import_identity;
 Nodes import_draft(Import *im, Attrs attrs);
 // The one operand or result that the op must have, or the operand at `index` of exactly `count`.
 Node *import_operand(const Import *im, int index, int count);
@@ -93,8 +93,13 @@ Ints import_ints(const Import *im, const char *name, const MlirAttr *attr);
 Attrs import_attrs(const Import *im);
 
 // import_calls.c
+// The functions that a custom call names.
+Functions import_called(Import *im);
 ImportRule import_call, import_composite, import_custom_call;
 ImportRule import_check_equal, import_check_almost_equal, import_check_close;
+
+// import_async.c
+ImportRule import_collective_start, import_call_start;
 
 // import_parallel.c
 ImportRule import_rooted, import_run_parallel;
@@ -104,6 +109,8 @@ ImportRule import_rooted, import_run_parallel;
 Annotations import_annotations(const Import *im, MlirFields attrs);
 // What a function's `list` (arg_attrs or res_attrs) says of an argument or a result.
 Annotations import_port_annotations(const Import *im, const char *list, int index);
+// Groups of the devices that differ only along some axes of a mesh: all the members, in order.
+Ints import_mesh_groups(const Import *im, const MlirAttr *groups, int64_t *out_group_size);
 ImportRule import_constraint, import_named_computation, import_manual_computation;
 
 // import_chlo.c

@@ -94,17 +94,21 @@ const MlirAttr *parse_sdy_mesh(MlirParser *p) {
   return mlir_struct(p->arena, "sdy.mesh", fields);
 }
 
+// (2)4
+static const MlirAttr *parse_sub_axis(MlirParser *p) {
+  MlirFields fields = {0};
+  lex_expect(p, "(");
+  mlir_put(p->arena, &fields, "pre_size", parse_integer(p));
+  lex_expect(p, ")");
+  mlir_put(p->arena, &fields, "size", parse_integer(p));
+  return mlir_struct(p->arena, "sdy.sub_axis_info", fields);
+}
+
 // "x", or the part of it "x":(2)4
 static const MlirAttr *parse_axis_ref(MlirParser *p) {
-  MlirFields fields = {0}, part = {0};
+  MlirFields fields = {0};
   mlir_put(p->arena, &fields, "name", parse_string(p));
-  if (lex_accept(p, ":")) {
-    lex_expect(p, "(");
-    mlir_put(p->arena, &part, "pre_size", parse_integer(p));
-    lex_expect(p, ")");
-    mlir_put(p->arena, &part, "size", parse_integer(p));
-    mlir_put(p->arena, &fields, "sub_axis_info", mlir_struct(p->arena, "sdy.sub_axis_info", part));
-  }
+  if (lex_accept(p, ":")) mlir_put(p->arena, &fields, "sub_axis_info", parse_sub_axis(p));
   return mlir_struct(p->arena, "sdy.axis_ref", fields);
 }
 
@@ -157,11 +161,38 @@ const MlirAttr *parse_sdy_shardings(MlirParser *p) {
   return parse_list(p, "[", parse_sdy_sharding, "]");
 }
 
+static const MlirAttr *parse_listed_axis(MlirParser *p) {
+  lex_accept(p, "#stablehlo.mesh_axis");
+  lex_expect(p, "<");
+  MlirFields fields = {0};
+  parse_mlir_fields(p, &fields, ">");
+  return mlir_struct(p->arena, "stablehlo.mesh_axis", fields);
+}
+
+// StableHLO's own spelling of a mesh, or of a reference to an axis, after its "<".
+static const MlirAttr *parse_mesh_part(MlirParser *p, const char *name) {
+  MlirFields fields = {0};
+  for (int i = 0; lex_more(p, i, ">"); i++) {
+    const char *field = lex_key(p, "the name of a field");
+    lex_expect(p, "=");
+    const MlirAttr *value = !strcmp(field, "sub_axis_info") ? parse_sub_axis(p)
+                            : !strcmp(field, "axes") ? parse_list(p, "[", parse_listed_axis, "]")
+                                                     : parse_mlir_attr(p);
+    mlir_put(p->arena, &fields, field, value);
+  }
+  return mlir_struct(p->arena, name, fields);
+}
+
 // The attributes that are `name = value` pairs, and that the importer reads.
 static bool is_struct(const char *name) {
-  static const char *const names[] = {
-      "stablehlo.channel_handle",       "stablehlo.conv",    "stablehlo.dot",  "stablehlo.gather",
-      "stablehlo.output_operand_alias", "stablehlo.scatter", "chlo.ragged_dot"};
+  static const char *const names[] = {"stablehlo.channel_handle",
+                                      "stablehlo.conv",
+                                      "stablehlo.dot",
+                                      "stablehlo.gather",
+                                      "stablehlo.output_operand_alias",
+                                      "stablehlo.scatter",
+                                      "chlo.ragged_dot",
+                                      "stablehlo.replica_group_mesh_axes"};
   for (int i = 0; i < COUNT_OF(names); i++)
     if (!strcmp(name, names[i])) return true;
   return false;
@@ -182,6 +213,8 @@ const MlirAttr *parse_dialect_attr(MlirParser *p, const char *name) {
   if (!strcmp(name, "sdy.mesh")) return parse_sdy_mesh(p);
   if (!strcmp(name, "sdy.sharding")) return parse_sdy_sharding(p);
   lex_expect(p, "<");
+  if (!strcmp(name, "stablehlo.mesh") || !strcmp(name, "stablehlo.axis_ref"))
+    return parse_mesh_part(p, name);
   const MlirAttr *attr = parse_enclosed(p, name);
   if (attr) {
     lex_expect(p, ">");
