@@ -68,7 +68,7 @@ SY_API void sy_element_set(sy_dtype dtype, void *element, double value);
 // included, and returns the length of the whole text.
 SY_API size_t sy_element_format(sy_dtype dtype, const void *element, char *text, size_t size);
 
-// Arrays are dense and row-major.
+// Arrays are dense and row-major, unless a buffer is given a layout (systolic_memory.h).
 typedef struct sy_shape {
   sy_dtype dtype;
   int rank;
@@ -112,17 +112,24 @@ typedef struct sy_device_info {
 
 SY_API const sy_device_info *sy_device_describe(const sy_device *device);
 
-// A device that stands for the same one, but whose buffers take none of a virtual TPU's HBM.
+// A device that stands for the same one, but keeps its buffers in the host's memory, where they
+// count against no limit of the device. systolic_memory.h has the other memory spaces.
 SY_API sy_device *sy_device_host_memory(sy_device *device);
 
-// Counts the memory of buffers and of running programs' temporaries, but not borrowed memory. For a
-// virtual TPU it counts the HBM that they would all take.
+// Counts the memory of buffers and of running programs' temporaries, but not borrowed memory.
 typedef struct sy_memory_stats {
   size_t bytes_in_use, peak_bytes_in_use;
   size_t bytes_cached; // Freed, and kept for reuse.
   size_t largest_allocation;
-  int64_t allocation_count;
-  size_t bytes_limit; // The usable HBM of a virtual TPU; otherwise 0.
+  int64_t allocation_count, failure_count;
+  size_t bytes_limit; // Or 0 if there is none but the host's.
+  // Of the free blocks that the allocator has mapped, as far as the limit lets them be used: the
+  // largest, and the share of their bytes that lies outside it.
+  size_t largest_free_block;
+  double fragmentation;
+  // On a virtual TPU, the bytes are those that the chip would need, with padding. It has no
+  // addresses, so the two figures above are absent: 0.
+  bool is_modelled;
 } sy_memory_stats;
 
 SY_API sy_memory_stats sy_device_memory_stats(sy_device *device);
@@ -155,7 +162,7 @@ SY_API void sy_buffer_release(sy_buffer *buffer);
 
 SY_API sy_shape sy_buffer_shape(const sy_buffer *buffer);
 SY_API sy_device *sy_buffer_device(const sy_buffer *buffer);
-// The elements, without a copy.
+// The elements as they are stored, without a copy.
 SY_API const void *sy_buffer_data(const sy_buffer *buffer);
 // Copies the elements out. `size` must be that of the shape.
 SY_FALLIBLE sy_buffer_read(const sy_buffer *buffer, void *data, size_t size);

@@ -79,11 +79,24 @@ static sy_status check_arguments(const sy_executable *executable, sy_buffer *con
   return NULL;
 }
 
+static sy_status check_donations(const sy_executable *executable, sy_buffer *const *inputs,
+                                 int input_count, const bool *donate) {
+  for (int i = 0; donate && i < input_count; i++) {
+    if (!donate[i] || !inputs[i]->is_read_only) continue;
+    int index = i % executable->signature.parameter_count;
+    return sy_status_make(SY_INVALID_ARGUMENT,
+                          "the input for %s is read-only and cannot be donated",
+                          parameter_phrase(&executable->signature.parameters[index], index).text);
+  }
+  return NULL;
+}
+
 sy_status sy_execute(sy_executable *executable, sy_buffer *const *inputs, int input_count,
                      const sy_execute_options *options, sy_buffer **out_results, int result_count) {
   static const sy_execute_options defaults;
   if (!options) options = &defaults;
   sy_status status = check_arguments(executable, inputs, input_count, result_count);
+  if (!status) status = check_donations(executable, inputs, input_count, options->donate);
   if (!status) return executable->client->backend->run(executable, inputs, options, out_results);
   release_donated(inputs, input_count, options);
   return status;

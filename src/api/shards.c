@@ -114,8 +114,12 @@ static sy_status fetch_shard(const sy_executable *executable, int result, int po
     sy_buffer *shard = results[i * signature->result_count + result];
     TRY(status_prefix(check_shape(shard, shape), "result %d of device %d", result, i));
     transfer.is_send = true;
-    transfer.data = shard->data;
-    if (executable->client->backend == &native_backend) TRY(give_shard(executable, transfer));
+    if (executable->client->backend == &native_backend) {
+      const void *data;
+      TRY(buffer_view(shard, &data));
+      transfer.data = (void *)data;
+      TRY(give_shard(executable, transfer));
+    }
     *out_shard = sy_buffer_retain(shard);
     return NULL;
   }

@@ -10,13 +10,19 @@
 #include "runtime/hbm.h"
 #include "tpu/clock.h"
 
+enum { MEMORY_SPACE_COUNT = SY_MEMORY_SMEM + 1 };
+
 struct sy_device {
   sy_client *client;
   sy_device_info info;
-  sy_memory_stats account; // Its share of the client's allocator, which guards it.
-  Hbm *hbm;                // Of a virtual TPU.
-  sy_device *host;         // Itself, or for any but a host device a native twin without HBM.
-  const Backend *backend;  // Of its buffers.
+  Hbm *hbm;               // Of a virtual TPU.
+  const Backend *backend; // Of its buffers.
+  // Set by runtime/memory.h, once the backend has opened the device:
+  sy_memory_space space;
+  sy_device *owner; // The one whose memory this is: itself, unless it is a twin.
+  sy_device *host;  // The twin for the host's memory, which is native.
+  sy_device *_Atomic spaces[MEMORY_SPACE_COUNT]; // Of an owner; each is made at first need.
+  Allocator allocator;
 };
 
 // The latest large array to be copied from the caller. It is not a reference.
@@ -34,7 +40,6 @@ struct sy_client {
   struct Connection *connection; // The PJRT backend's.
   const char *target; // Names what its executables are compiled for, as a key for caches.
   Isa isa;
-  Allocator allocator;
   Ranks ranks; // That share the devices out, in equal runs of ids.
   Upload upload;
   const Slice *slice; // NULL unless the devices are virtual TPUs.
@@ -47,7 +52,3 @@ struct sy_client {
 MUST_USE sy_status client_create(const Backend *backend, const DeviceRequest *request,
                                  sy_client **out_client);
 void client_release(sy_client *client);
-
-// Takes a block of host memory, or says why it cannot.
-MUST_USE sy_status device_allocate(sy_device *device, size_t size, void **out_block);
-void device_free(sy_device *device, void *block, size_t size);

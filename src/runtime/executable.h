@@ -59,7 +59,7 @@ void executable_bind(sy_executable *executable, const ExecutableRecipe *recipe,
 
 // Where the array of a port is kept: on `device`, or in its host memory.
 static inline sy_device *port_device(const sy_port *port, sy_device *device) {
-  bool is_offloaded = device->hbm && port->memory_kind && strstr(port->memory_kind, "host");
+  bool is_offloaded = port->memory_kind && strstr(port->memory_kind, "host");
   return is_offloaded ? device->host : device;
 }
 

@@ -1,8 +1,9 @@
-// The HBM of a virtual TPU. It is only an account: the data is in host memory, without padding.
+// The HBM of a virtual TPU, or its VMEM or SMEM. It is only an account: the data is in host memory,
+// without padding.
 #pragma once
 
 #include "base/ring.h"
-#include "systolic.h"
+#include "systolic_memory.h"
 #include "tpu/model.h"
 
 #include <pthread.h>
@@ -10,18 +11,19 @@
 // Safe from any thread.
 typedef struct {
   const Chip *chip;
+  sy_memory_space space;
   pthread_mutex_t lock;
   Ring buffers;
   sy_memory_stats stats;
 } Hbm;
 
-void hbm_init(Hbm *hbm, const Chip *chip);
+void hbm_init(Hbm *hbm, const Chip *chip, sy_memory_space space);
+// 0 means all that the chip has.
+MUST_USE sy_status hbm_set_limit(Hbm *hbm, size_t limit);
 sy_memory_stats hbm_stats(Hbm *hbm);
 
-// Fails for a type that the chip lacks, or as hbm_add would, so that the device can refuse an array
-// before the host does.
-MUST_USE sy_status hbm_check_fit(Hbm *hbm, Shape shape);
-// Charges for a buffer, at its padded size, until hbm_remove.
+// Charges for a buffer, at its padded size, until hbm_remove. Fails too for a type that the chip
+// lacks.
 MUST_USE sy_status hbm_add(Hbm *hbm, sy_buffer *buffer);
 void hbm_remove(Hbm *hbm, sy_buffer *buffer);
 

@@ -1,7 +1,9 @@
 #include "runtime/native.h"
 
+#include "base/trace.h"
 #include "runtime/buffer.h"
 #include "runtime/copy.h"
+#include "runtime/memory.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -35,10 +37,8 @@ static void make_virtual(sy_device *device, const Slice *slice) {
   info->core_on_chip = place.core_on_chip;
   info->core_count = slice->chip.cores_per_chip / slice->chip.devices_per_chip;
   info->slice = place.slice;
-  device->host = arena_copy(arena, device, sizeof *device);
-  device->host->host = device->host;
   device->hbm = NEW(arena, Hbm, 1);
-  hbm_init(device->hbm, &slice->chip);
+  hbm_init(device->hbm, &slice->chip, SY_MEMORY_DEVICE);
 }
 
 // One device is every rank's own, so that mpirun can also start runs that are independent.
@@ -67,7 +67,6 @@ static void open_devices(sy_client *client, const DeviceRequest *request) {
     sy_device *device = &client->devices[id];
     *device = (sy_device){client,
                           {id, "host", isa_name(client->isa), cpu_host()->threads},
-                          .host = device,
                           .backend = &native_backend};
     device->info.process = id / (count / client->ranks.count);
     device->info.is_local = device->info.process == client->ranks.rank;
@@ -75,13 +74,8 @@ static void open_devices(sy_client *client, const DeviceRequest *request) {
   }
 }
 
-static sy_memory_stats memory_stats(sy_device *device) {
-  if (device->hbm) return hbm_stats(device->hbm);
-  return allocator_stats(&device->client->allocator, &device->account);
-}
-
-static sy_status create_buffer(sy_device *device, Shape shape, const void *data,
-                               const int64_t *strides, sy_buffer **out_buffer) {
+static sy_status fill_buffer(sy_device *device, Shape shape, const void *data,
+                             const int64_t *strides, sy_buffer **out_buffer) {
   if (data && !strides) return buffer_upload(device, shape, data, out_buffer);
   TRY(buffer_allocate(device, shape, out_buffer));
   if (data)
@@ -91,28 +85,27 @@ static sy_status create_buffer(sy_device *device, Shape shape, const void *data,
   return NULL;
 }
 
-static sy_status copy_buffer(sy_buffer *buffer, sy_device *device, sy_buffer **out_buffer) {
-  if (buffer->device->backend == &native_backend) return buffer_copy(buffer, device, out_buffer);
-  sy_buffer *copy;
-  TRY(buffer_allocate(device, buffer->shape, &copy));
-  sy_status status = buffer->device->backend->read(buffer, copy->data, NULL);
-  if (status)
-    buffer_release(copy);
-  else
-    *out_buffer = copy;
-  return status;
-}
-
-static sy_status read_buffer(const sy_buffer *buffer, void *data, const int64_t *strides) {
-  if (strides)
-    copy_strided(buffer->shape, data, strides, buffer->data, NULL);
-  else
-    copy_bytes(data, buffer->data, (size_t)shape_bytes(buffer->shape));
+static sy_status create_buffer(sy_device *device, Shape shape, const void *data,
+                               const int64_t *strides, sy_buffer **out_buffer) {
+  int64_t start = trace_begin();
+  TRY(fill_buffer(device, shape, data, strides, out_buffer));
+  if (data) buffer_trace(start, "to device", *out_buffer);
   return NULL;
 }
 
-static sy_status view_buffer(const sy_buffer *buffer, const void **out_data) {
-  *out_data = buffer->data;
+static sy_status copy_buffer(sy_buffer *buffer, sy_device *device, sy_buffer **out_buffer) {
+  if (buffer->device->backend != &native_backend)
+    return buffer_convert(buffer, device, NULL, out_buffer);
+  int64_t start = trace_begin();
+  TRY(buffer_copy(buffer, device, out_buffer));
+  buffer_trace(start, "copy", *out_buffer);
+  return NULL;
+}
+
+static sy_status read_buffer(const sy_buffer *buffer, void *data, const int64_t *strides) {
+  int64_t start = trace_begin();
+  TRY(buffer_read(buffer, data, strides));
+  buffer_trace(start, "from device", buffer);
   return NULL;
 }
 
@@ -123,7 +116,7 @@ const Backend native_backend = {
     .borrow = buffer_borrow,
     .copy = copy_buffer,
     .read = read_buffer,
-    .view = view_buffer,
+    .view = buffer_view_native,
     .compile = native_compile,
     .unload = native_unload,
     .run = native_run,

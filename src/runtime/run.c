@@ -1,6 +1,7 @@
 // One run of an executable: memory for its results and temporaries, and its calls to the host.
 #include "runtime/copy.h"
 #include "runtime/executable.h"
+#include "runtime/memory.h"
 #include "runtime/native.h"
 
 // A frame that fits here spares a tiny program two visits to the allocator.
@@ -44,15 +45,16 @@ static sy_status make_result(const Run *run, int position, int result, sy_buffer
 
   int index = position * run->signature->parameter_count + port->alias;
   sy_buffer *input = run->inputs[index];
+  void **parameter = &run->parameters[position * run->parameter_count + port->alias];
   const bool *donate = run->options->donate;
   if (donate && donate[index] && input->device == device && buffer_recycle(input, *shape)) {
     references_add(&input->references);
     *out_result = input;
   } else {
     TRY(buffer_allocate(device, *shape, out_result));
-    copy_bytes((*out_result)->data, input->data, (size_t)shape_bytes(*shape));
+    copy_bytes((*out_result)->data, *parameter, (size_t)shape_bytes(*shape));
   }
-  run->parameters[position * run->parameter_count + port->alias] = (*out_result)->data;
+  *parameter = (*out_result)->data;
   return NULL;
 }
 
@@ -100,7 +102,11 @@ static sy_status run_in_frame(Run *run, void *workspace) {
   void **parameter = run->parameters;
   sy_buffer *const *input = run->inputs;
   for (int position = 0; position < signature->device_count; position++) {
-    for (int i = 0; i < signature->parameter_count; i++) *parameter++ = (*input++)->data;
+    for (int i = 0; i < signature->parameter_count; i++) {
+      const void *data;
+      TRY(buffer_view_native(*input++, &data));
+      *parameter++ = (void *)data;
+    }
     EACH (constant, executable->constants) *parameter++ = (*constant)->data;
   }
 
@@ -135,19 +141,20 @@ sy_status native_run(sy_executable *executable, sy_buffer *const *inputs,
   size_t workspace = (size_t)round_up((int64_t)executable->workspace_bytes, CACHE_LINE);
   size_t size = workspace + (size_t)(parameter_count + 2 * result_count) * sizeof(void *);
 
-  sy_device *device = signature->devices[0];
   _Alignas(CACHE_LINE) char stack_frame[STACK_FRAME_BYTES];
-  void *frame = stack_frame;
-  sy_status status = size > sizeof stack_frame ? device_allocate(device, size, &frame) : NULL;
+  Block frame = {stack_frame};
+  sy_status status = NULL;
+  if (size > sizeof stack_frame)
+    status = devices_allocate(signature->devices, signature->device_count, size, &frame);
   if (!status) {
-    run.parameters = (void **)((char *)frame + workspace);
+    run.parameters = (void **)((char *)frame.data + workspace);
     run.result_data = run.parameters + parameter_count;
     run.results = (sy_buffer **)(run.result_data + result_count);
-    status = run_in_frame(&run, frame);
+    status = run_in_frame(&run, frame.data);
   }
   // In this order, `out_results` may be the array of inputs.
   release_donated(inputs, signature->device_count * signature->parameter_count, options);
   for (int i = 0; !status && i < result_count; i++) out_results[i] = run.results[i];
-  if (frame && frame != stack_frame) device_free(device, frame, size);
+  if (frame.size) devices_free(signature->devices, signature->device_count, frame);
   return status;
 }

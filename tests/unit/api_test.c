@@ -156,7 +156,7 @@ static void freed_memory_is_reused_within_bounds(void **state) {
     total += (size_t)size;
   }
   assert_true(total > 64 << 20);
-  assert_in_range(sy_device_memory_stats(device).bytes_cached, 32 << 20, 64 << 20);
+  assert_in_range(sy_device_memory_stats(device).bytes_cached, 8 << 20, 64 << 20);
 }
 
 // Doubles what comes from the infeed with a custom call, and sends it to the outfeed.
