@@ -22,7 +22,7 @@ STABLEHLO_TESTS ?= ../shared/stablehlo-tests
 MEASURED ?= ../shared/tpu/measured.csv
 
 BUILD_PACKAGES = gcc g++ cmake ninja-build llvm-19-dev lld-19 zlib1g-dev libzstd-dev \
-  libcpuinfo-dev libjansson-dev libopenblas0 libprotobuf-c-dev libsleef-dev libxxhash-dev \
+  libjansson-dev libopenblas0 libprotobuf-c-dev libsleef-dev libxxhash-dev \
   libzip-dev protobuf-c-compiler
 TEST_PACKAGES = libcmocka-dev libsimde-dev
 MPI_PACKAGES = libopenmpi-dev openmpi-bin pkgconf

@@ -1,6 +1,5 @@
 #include "base/cpu.h"
 
-#include <cpuinfo.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -26,23 +25,33 @@ static const struct {
 const char *isa_name(Isa isa) { return isa_table[isa].name; }
 int isa_vector_bytes(Isa isa) { return isa_table[isa].vector_bytes; }
 
+#ifdef __x86_64__
+
 static bool has_own_features(Isa isa) {
+  __builtin_cpu_init(); // We may be called before the C compiler's own constructor.
   switch (isa) {
-  case ISA_AVX2: return cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() && cpuinfo_has_x86_f16c();
+  case ISA_AVX2:
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("f16c");
   case ISA_AVX512:
-    return cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() && cpuinfo_has_x86_avx512dq() &&
-           cpuinfo_has_x86_avx512vl();
-  case ISA_AVX512_VNNI: return cpuinfo_has_x86_avx512vnni();
-  case ISA_AVX512_BF16: return cpuinfo_has_x86_avx512bf16();
-  case ISA_NEON: return cpuinfo_has_arm_neon_fma();
-  default: return true;
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  case ISA_AVX512_VNNI: return __builtin_cpu_supports("avx512vnni");
+  case ISA_AVX512_BF16: return __builtin_cpu_supports("avx512bf16");
+  default: return false;
   }
 }
 
+#else
+
+// Linux on AArch64 requires it.
+static bool has_own_features(Isa isa) { return isa == ISA_NEON; }
+
+#endif
+
 bool isa_is_supported(Isa isa) {
   if (isa == ISA_GENERIC) return true;
-  Isa below = isa == ISA_NEON ? ISA_GENERIC : isa - 1;
-  return cpuinfo_initialize() && has_own_features(isa) && isa_is_supported(below);
+  return has_own_features(isa) && (isa == ISA_NEON || isa_is_supported(isa - 1));
 }
 
 // The variable's value, or NULL if it is unset or empty.
@@ -118,16 +127,20 @@ static int usable_threads(void) {
   return (int)max64(1, min64(count, cgroup_quota()));
 }
 
+// The C library cannot tell on every machine, and never on Arm.
+static int64_t cache_bytes(int name, int64_t usual) {
+  long bytes = sysconf(name);
+  return bytes > 0 ? bytes : usual;
+}
+
 static Cpu host;
 
 static void describe_host(void) {
   const char *cap = setting("SYSTOLIC_ISA");
   Isa isa = (Isa)min64(cap ? parse_isa(cap) : ISA_COUNT, ISA_COUNT - 1);
   while (!isa_is_supported(isa)) isa--;
-  bool known = cpuinfo_initialize();
-  const struct cpuinfo_cache *l1 = known ? cpuinfo_get_l1d_cache(0) : NULL;
-  const struct cpuinfo_cache *l2 = known ? cpuinfo_get_l2_cache(0) : NULL;
-  host = (Cpu){isa, usable_threads(), l1 ? l1->size : 32 << 10, l2 ? l2->size : 512 << 10};
+  host = (Cpu){isa, usable_threads(), cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
+               cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10)};
 }
 
 const Cpu *cpu_host(void) {

@@ -6,14 +6,16 @@
 struct sy_error {
   sy_code code;
   char *message;
+  // Not told by its address: a program that has a model and the library has two of these files.
+  bool is_static;
 };
 
-static struct sy_error out_of_memory = {SY_RESOURCE_EXHAUSTED, "out of host memory"};
+static struct sy_error out_of_memory = {SY_RESOURCE_EXHAUSTED, "out of host memory", true};
 
 sy_status status_out_of_memory(void) { return &out_of_memory; }
 
 sy_status status_from_list(sy_code code, const char *format, va_list arguments) {
-  sy_status status = malloc(sizeof *status);
+  sy_status status = calloc(1, sizeof *status);
   if (!status || vasprintf(&status->message, format, arguments) < 0) {
     free(status);
     return &out_of_memory;
@@ -52,7 +54,7 @@ sy_code sy_status_code(sy_status status) { return status ? status->code : SY_OK;
 const char *sy_status_message(sy_status status) { return status ? status->message : "ok"; }
 
 void sy_status_free(sy_status status) {
-  if (!status || status == &out_of_memory) return;
+  if (!status || status->is_static) return;
   free(status->message);
   free(status);
 }

@@ -1,11 +1,11 @@
 #include "formats/tensor_file.h"
 
+#include "base/file.h"
 #include "formats/npy.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,24 +216,11 @@ typedef struct {
   const void *data;
 } Writer;
 
-static bool write_all(FILE *file, const void *bytes, size_t size) {
-  return !size || fwrite(bytes, size, 1, file) == 1;
-}
-
 static void write_npy(void *context) {
-  static atomic_uint serial;
   Writer *writer = context;
-  Bytes header = npy_header(&writer->arena, writer->shape);
-  const char *draft =
-      arena_format(&writer->arena, "%s.%d-%u.tmp", writer->path, getpid(), serial++);
-  FILE *file = fopen(draft, "wbe");
-  if (!file) arena_raise(&writer->arena, system_error());
-  bool is_whole = write_all(file, header.at, header.size) &&
-                  write_all(file, writer->data, (size_t)shape_bytes(writer->shape));
-  if (!fclose(file) && is_whole && !rename(draft, writer->path)) return;
-  sy_status status = system_error();
-  unlink(draft);
-  arena_raise(&writer->arena, status);
+  const Bytes pieces[] = {npy_header(&writer->arena, writer->shape),
+                          {writer->data, (size_t)shape_bytes(writer->shape)}};
+  file_write(&writer->arena, writer->path, pieces, COUNT_OF(pieces), (FileOptions){0});
 }
 
 sy_status tensor_write_npy(const char *path, Shape shape, const void *data) {
@@ -242,5 +229,5 @@ sy_status tensor_write_npy(const char *path, Shape shape, const void *data) {
   Writer writer = {.path = path, .shape = shape, .data = data};
   sy_status status = arena_guard(&writer.arena, write_npy, &writer);
   arena_release(&writer.arena);
-  return status_prefix(status, "%s", path);
+  return status;
 }

@@ -4,8 +4,15 @@
 #include "routines/contraction/tuning.h"
 #include "routines/routine.h"
 
+static const Microkernels of_other_architectures[ISA_COUNT] = {
+    [ISA_AVX2] = {32, AVX2_TILE_VECTORS},
+    [ISA_AVX512... ISA_AVX512_BF16] = {64, AVX512_TILE_VECTORS},
+    [ISA_NEON] = {16, NEON_TILE_VECTORS},
+};
+
 const Microkernels *microkernels_for(Isa isa) {
   switch (isa) {
+  case ISA_GENERIC: return &generic_microkernels;
 #if defined(__x86_64__)
   case ISA_AVX2: return &avx2_microkernels;
   case ISA_AVX512:
@@ -14,7 +21,7 @@ const Microkernels *microkernels_for(Isa isa) {
 #elif defined(__aarch64__)
   case ISA_NEON: return &neon_microkernels;
 #endif
-  default: return &generic_microkernels;
+  default: return &of_other_architectures[isa];
   }
 }
 

@@ -6,6 +6,11 @@
 
 enum { TILE_ROWS = 6 };
 
+// A tile's width in vectors. They are here because plans are also made for other architectures.
+#define AVX2_TILE_VECTORS 2
+#define AVX512_TILE_VECTORS 4
+#define NEON_TILE_VECTORS 4
+
 // How many of the remaining rows the next tile takes. The last two share what is left: one or two
 // rows cannot hide the latency of a multiply-add.
 static inline int strip_rows(int64_t remaining) {
@@ -121,6 +126,7 @@ typedef struct {
 extern const Microkernels generic_microkernels, avx2_microkernels, avx512_microkernels,
     neon_microkernels;
 
+// For another architecture, only the sizes are set.
 const Microkernels *microkernels_for(Isa isa);
 
 static inline int64_t panel_row_bytes(const Microkernels *kernels) {

@@ -106,3 +106,10 @@ static void map_doubles(double (*function)(double, double), double *out, const d
     map_doubles(function, out, a, b, count);                                                       \
   }
 #include "routines/math/functions.def"
+
+MathFunction *const math_table_scalar[MATH_LIBRARY_SIZE] = {
+#define VECTOR(...) NULL, NULL,
+#define SCALAR(NAME, function) math_##function##_f32, math_##function##_f64,
+#define ARRAY(...) SCALAR(__VA_ARGS__)
+#include "routines/math/functions.def"
+};

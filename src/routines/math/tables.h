@@ -5,6 +5,8 @@
 
 #define UNUSED __attribute__((unused))
 
+// Without the VECTOR functions, for exported models that can do without SLEEF.
+extern MathFunction *const math_table_scalar[MATH_LIBRARY_SIZE];
 extern MathFunction *const math_table_generic[MATH_LIBRARY_SIZE];
 extern MathFunction *const math_table_avx2[MATH_LIBRARY_SIZE];
 extern MathFunction *const math_table_avx512[MATH_LIBRARY_SIZE];

@@ -5,7 +5,7 @@
 
 #define VECTOR_BYTES 32
 #define VECTOR_REGISTERS 16
-#define TILE_VECTORS 2
+#define TILE_VECTORS AVX2_TILE_VECTORS
 #include "routines/contraction/template/vector.h"
 
 INLINE __m128i low_half(Vec v) { return _mm256_castsi256_si128((__m256i)v); }

@@ -4,7 +4,7 @@
 
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
-#define TILE_VECTORS 4
+#define TILE_VECTORS AVX512_TILE_VECTORS
 #define HAS_DOT_INSTRUCTIONS
 #include "routines/contraction/template/vector.h"
 

@@ -4,7 +4,7 @@
 #include <arm_neon.h>
 
 #define VECTOR_REGISTERS 32
-#define TILE_VECTORS 4
+#define TILE_VECTORS NEON_TILE_VECTORS
 #include "routines/contraction/template/vector_16.h"
 
 INLINE Words vec_u16_to_32(Vec v) { return (Words)vmovl_u16(vget_low_u16((uint16x8_t)v)); }
