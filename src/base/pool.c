@@ -52,8 +52,17 @@ typedef struct {
 static Crew crews[CREW_COUNT];
 static _Alignas(CACHE_LINE) atomic_int callers;
 static _Thread_local bool is_in_job;
+static _Thread_local int thread_limit;
 
-int pool_size(void) { return (int)min64(cpu_host()->threads, MOST_THREADS); }
+static int full_size(void) { return (int)min64(cpu_host()->threads, MOST_THREADS); }
+
+int pool_size(void) { return thread_limit ? (int)min64(thread_limit, full_size()) : full_size(); }
+
+int pool_limit_threads(int threads) {
+  int earlier = thread_limit;
+  thread_limit = threads;
+  return earlier;
+}
 
 void pool_add_callers(int change) {
   atomic_fetch_add_explicit(&callers, change, memory_order_relaxed);
@@ -86,7 +95,7 @@ static void work(const Job *job, Share *shares, int worker) {
 }
 
 // Sleepers are banded by number, so that a job for a few of them does not wake them all.
-static unsigned band_of(int worker) { return 1U << worker * 32 / pool_size(); }
+static unsigned band_of(int worker) { return 1U << worker * 32 / full_size(); }
 
 // Returns the gate once it shows a later job than `done`.
 static unsigned await_job(Crew *crew, int worker, unsigned done, bool spins) {
@@ -189,7 +198,8 @@ static void work_with_crew(Job *job) {
   bool counts_itself = !job->interrupt || !job->interrupt->supervisor;
   if (counts_itself) pool_add_callers(1);
   int sharers = atomic_load_explicit(&callers, memory_order_relaxed);
-  job->threads = sharers > 1 ? (int)ceil_div(pool_size(), sharers) : pool_size();
+  job->threads =
+      sharers > 1 ? (int)min64(ceil_div(full_size(), sharers), pool_size()) : pool_size();
   Crew *crew = job->threads > 1 ? take_crew() : NULL;
   is_in_job = true;
   if (crew) {

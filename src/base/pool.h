@@ -14,6 +14,8 @@ typedef void PoolTask(void *context, int64_t begin, int64_t end, int worker);
 
 // How many threads can work on one job, the caller included.
 int pool_size(void);
+// Caps pool_size() on the calling thread, or lifts the cap with 0. Returns the earlier cap.
+int pool_limit_threads(int threads);
 
 // Calls `task` on ranges that together cover [0, count) once, and returns when all are done. Each
 // range starts at a multiple of `grain`. Worker w starts on the w-th share of the items, so that

@@ -65,4 +65,9 @@ static sy_status lapack_run(const RoutineCall *call) {
   return NULL;
 }
 
-const Routine lapack_routine = {"lapack", lapack_scratch, lapack_run};
+static bool always(const void *job) {
+  (void)job;
+  return true;
+}
+
+const Routine lapack_routine = {"lapack", lapack_scratch, lapack_run, .needs_lapack = always};

@@ -25,7 +25,8 @@ typedef struct {
   Scratch (*scratch)(const void *job);
   // The caller is in the mode of float_mode_enter. No routine is called with only empty results.
   sy_status (*run)(const RoutineCall *call);
-  double (*flops)(const void *job); // Optional.
+  double (*flops)(const void *job);      // Optional.
+  bool (*needs_lapack)(const void *job); // Optional.
 } Routine;
 
 typedef enum {

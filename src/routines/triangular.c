@@ -289,6 +289,10 @@ static double solve_flops(const void *description) {
 static double cholesky_flops(const void *job) { return solve_flops(job) / 3; }
 static double lu_flops(const void *job) { return solve_flops(job) * 2 / 3; }
 
-const Routine cholesky_routine = {"cholesky", triangular_scratch, cholesky_run, cholesky_flops};
-const Routine lu_routine = {"lu", triangular_scratch, lu_run, lu_flops};
-const Routine solve_routine = {"triangular_solve", triangular_scratch, solve_run, solve_flops};
+static bool is_large(const void *job) { return !is_small(job); }
+
+const Routine cholesky_routine = {"cholesky", triangular_scratch, cholesky_run, cholesky_flops,
+                                  is_large};
+const Routine lu_routine = {"lu", triangular_scratch, lu_run, lu_flops, is_large};
+const Routine solve_routine = {"triangular_solve", triangular_scratch, solve_run, solve_flops,
+                               is_large};
