@@ -34,6 +34,10 @@ if(LLD)
   add_link_options(-B${lld_folder} -fuse-ld=lld)
 endif()
 
+set(with_binutils ${CMAKE_COMMAND} -E env NM=${CMAKE_NM} LD=${CMAKE_LINKER}
+                  OBJCOPY=${CMAKE_OBJCOPY} AR=${CMAKE_AR})
+set(runtime_folders base exec pod routines)
+
 # Each folder of src/ adds its sources and libraries to this archive, in its own CMakeLists.txt.
 add_library(core STATIC)
 file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt)
@@ -42,6 +46,7 @@ foreach(list_file ${folders})
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/runtime.cmake)
 include(cmake/libraries.cmake)
 
 if(SKBUILD)

@@ -20,8 +20,7 @@ list(FILTER dependencies EXCLUDE REGEX "\\.a$")
 list(REMOVE_DUPLICATES dependencies)
 add_custom_command(
   OUTPUT libsystolic.a
-  COMMAND ${CMAKE_COMMAND} -E env NM=${CMAKE_NM} LD=${CMAKE_LINKER} OBJCOPY=${CMAKE_OBJCOPY}
-          AR=${CMAKE_AR} sh ${CMAKE_CURRENT_LIST_DIR}/prelink.sh libsystolic.a $<TARGET_FILE:core>
+  COMMAND ${with_binutils} sh ${CMAKE_CURRENT_LIST_DIR}/prelink.sh libsystolic.a $<TARGET_FILE:core>
           ${archives}
   DEPENDS core ${CMAKE_CURRENT_LIST_DIR}/prelink.sh
   VERBATIM)

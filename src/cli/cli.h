@@ -16,6 +16,7 @@ typedef struct {
   char **inputs; // Or the words of the command to run. NULL follows the last.
   int input_count;
   const char *device, *entry, *out_directory, *html_path, *output_path;
+  const char *emit, *cpu, *model_name;
   int only_case; // Counted from 1; or 0 for all.
   bool random, optimized, json;
   int seed;
@@ -26,6 +27,7 @@ typedef struct {
 sy_status run_command(const Options *options);
 sy_status bench_command(const Options *options);
 sy_status compile_command(const Options *options);
+sy_status emit_command(const Options *options);
 sy_status print_command(const Options *options);
 sy_status estimate_command(const Options *options);
 sy_status plan_command(const Options *options);

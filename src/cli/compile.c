@@ -29,4 +29,7 @@ static sy_status compile_case(const Options *options, const Case *source) {
   return status;
 }
 
-sy_status compile_command(const Options *options) { return for_each_case(options, compile_case); }
+sy_status compile_command(const Options *options) {
+  if (options->emit || options->cpu || options->model_name) return emit_command(options);
+  return for_each_case(options, compile_case);
+}
