@@ -14,10 +14,14 @@
 // A wake-up reaches the sleepers that share one of its 32 bands.
 #define EVERY_BAND FUTEX_BITSET_MATCH_ANY
 
+static inline struct timespec clock_timespec(int64_t nanoseconds) {
+  return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
 // Sleeps if `*word` is `value`, but not past `deadline` (by clock_nanoseconds; 0 is never). It may
 // return for no reason.
 static inline void futex_wait(atomic_uint *word, unsigned value, unsigned bands, int64_t deadline) {
-  struct timespec until = {deadline / 1000000000, deadline % 1000000000};
+  struct timespec until = clock_timespec(deadline);
   syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value, deadline ? &until : NULL, NULL, bands);
 }
 

@@ -6,15 +6,8 @@ _Thread_local const Interrupt *current_interrupt;
 static _Thread_local Supervisor *installed;
 
 void supervisor_pause(Supervisor *supervisor, bool is_paused) {
-  if (supervisor->is_cancelled) is_paused = false;
-  if (supervisor->is_paused == is_paused) return;
   supervisor->is_paused = is_paused;
   if (!is_paused) futex_wake(&supervisor->is_paused, EVERY_BAND);
-}
-
-void supervisor_cancel(Supervisor *supervisor) {
-  supervisor->is_cancelled = true;
-  supervisor_pause(supervisor, false);
 }
 
 void supervisor_await_turn(Supervisor *supervisor) {

@@ -18,10 +18,8 @@ typedef struct Supervisor {
   void (*leave_call)(struct Supervisor *supervisor);
 } Supervisor;
 
-// Only one thread at a time may call these two.
 void supervisor_pause(Supervisor *supervisor, bool is_paused);
-void supervisor_cancel(Supervisor *supervisor);
-// Returns once the run is not paused, or is cancelled.
+// Returns once the run is not paused.
 void supervisor_await_turn(Supervisor *supervisor);
 // From now on it is in charge of this thread's runs that watch its `is_cancelled`. Or NULL.
 void supervisor_install(Supervisor *supervisor);

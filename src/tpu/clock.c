@@ -4,10 +4,9 @@
 
 enum { DETOUR_HOPS = 3 }; // Around one square of a grid.
 
-static int link_count(const Slice *slice) { return slice->links.count * slice->slice_count; }
+int slice_link_count(const Slice *slice) { return slice->links.count * slice->slice_count; }
 
-// Its chips count through all the slices.
-static Link link_at(const Slice *slice, int number) {
+Link slice_link(const Slice *slice, int number) {
   int first_chip = number / slice->links.count * (slice->chip_count / slice->slice_count);
   Link link = slice->links.at[number % slice->links.count];
   return (Link){first_chip + link.from, first_chip + link.to};
@@ -18,10 +17,10 @@ Clocks *clocks_new(Arena *arena, const Slice *slice) {
   *clocks = (Clocks){slice,
                      PTHREAD_MUTEX_INITIALIZER,
                      NEW(arena, double, slice->device_count),
-                     NEW(arena, double, link_count(slice)),
+                     NEW(arena, double, slice_link_count(slice)),
                      .islands = NEW(arena, int, slice->chip_count),
                      .is_in_run = NEW(arena, bool, slice->chip_count)};
-  for (int i = 0; i < link_count(slice); i++) clocks->link_shares[i] = 1;
+  for (int i = 0; i < slice_link_count(slice); i++) clocks->link_shares[i] = 1;
   return clocks;
 }
 
@@ -30,6 +29,13 @@ double clocks_read(Clocks *clocks, int device) {
   double seconds = clocks->seconds[device];
   pthread_mutex_unlock(&clocks->lock);
   return seconds;
+}
+
+double clocks_link_share(Clocks *clocks, int link) {
+  pthread_mutex_lock(&clocks->lock);
+  double share = clocks->link_shares[link];
+  pthread_mutex_unlock(&clocks->lock);
+  return share;
 }
 
 // `islands` is a union-find forest.
@@ -45,10 +51,10 @@ void clocks_set_link(Clocks *clocks, int link, double share) {
   clocks->faulty_links += (share < 1) - (clocks->link_shares[link] < 1);
   clocks->link_shares[link] = share;
   for (int chip = 0; chip < slice->chip_count; chip++) clocks->islands[chip] = chip;
-  for (int i = 0; i < link_count(slice); i++) {
+  for (int i = 0; i < slice_link_count(slice); i++) {
     if (clocks->link_shares[i] == 0) continue;
-    int island = island_of(clocks, link_at(slice, i).from);
-    clocks->islands[island] = island_of(clocks, link_at(slice, i).to);
+    int island = island_of(clocks, slice_link(slice, i).from);
+    clocks->islands[island] = island_of(clocks, slice_link(slice, i).to);
   }
   pthread_mutex_unlock(&clocks->lock);
 }
@@ -74,8 +80,8 @@ static void mark_chips(Clocks *clocks, Ints devices, bool is_in_run) {
 static double slowest_share(Clocks *clocks, Ints devices) {
   double slowest = 1;
   mark_chips(clocks, devices, true);
-  for (int i = 0; i < link_count(clocks->slice); i++) {
-    Link link = link_at(clocks->slice, i);
+  for (int i = 0; i < slice_link_count(clocks->slice); i++) {
+    Link link = slice_link(clocks->slice, i);
     double share = clocks->link_shares[i];
     if (clocks->is_in_run[link.from] && clocks->is_in_run[link.to])
       slowest = fmin(slowest, share > 0 ? share : 1.0 / DETOUR_HOPS);

@@ -22,6 +22,10 @@ typedef struct {
   bool *is_in_run; // By chip. Scratch.
 } Clocks;
 
+int slice_link_count(const Slice *slice);
+// Its chips count through all the slices.
+Link slice_link(const Slice *slice, int number);
+
 // May fail (base/arena.h).
 Clocks *clocks_new(Arena *arena, const Slice *slice);
 
@@ -31,6 +35,7 @@ double clocks_read(Clocks *clocks, int device);
 // chips of a program sets the pace of all its collectives. One that is down is replaced by a detour
 // of three hops.
 void clocks_set_link(Clocks *clocks, int link, double share);
+double clocks_link_share(Clocks *clocks, int link);
 
 // Moves the devices' clocks on by one run, which starts when the last of them is free if it has
 // collectives. `out_seconds`, which may be NULL, is the run's own time. Fails with SY_UNAVAILABLE,
