@@ -316,6 +316,9 @@ typedef struct sy_port {
   sy_shape whole_shape;
   sy_sharding sharding;
   const char *memory_kind; // What the program asks for, or NULL.
+  // The order of dimensions that it asks for, or NULL for row-major. This is for sy_buffer_copy_as:
+  // an input may have any layout, and a result is row-major.
+  const int64_t *minor_to_major;
   // Of a parameter: whether the program offers its memory for reuse.
   bool donatable;
   // The result that takes over this parameter's memory, or the other way round; or -1.

@@ -1,17 +1,22 @@
 #include "plugin/buffer.h"
 
 #include "pjrt/types.h"
+#include "systolic_memory.h"
 
 #include <stdlib.h>
 
-PJRT_Buffer *handle_create(PJRT_Memory *memory, sy_shape shape, PJRT_Event *ready) {
-  PJRT_Buffer *buffer = malloc(sizeof *buffer + (size_t)shape.rank * sizeof(int64_t));
+PJRT_Buffer *handle_create(PJRT_Memory *memory, sy_shape shape, const int64_t *minor_to_major,
+                           PJRT_Event *ready) {
+  PJRT_Buffer *buffer = malloc(sizeof *buffer + 2 * (size_t)shape.rank * sizeof(int64_t));
   if (!buffer) return NULL;
   *buffer = (PJRT_Buffer){memory,
                           {shape.dtype, shape.rank, buffer->dims},
+                          minor_to_major ? buffer->dims + shape.rank : NULL,
                           PTHREAD_MUTEX_INITIALIZER,
                           promise_create(ready)};
   for (int i = 0; i < shape.rank; i++) buffer->dims[i] = shape.dims[i];
+  for (int i = 0; minor_to_major && i < shape.rank; i++)
+    buffer->dims[shape.rank + i] = minor_to_major[i];
   if (buffer->promise) return buffer;
   handle_destroy(buffer);
   return NULL;
@@ -43,6 +48,15 @@ Promise *handle_take(PJRT_Buffer *buffer) {
 // JAX's users and tests know this error by XLA's words for it.
 sy_status handle_deleted_status(void) {
   return sy_status_make(SY_INVALID_ARGUMENT, "Buffer has been deleted or donated.");
+}
+
+sy_status reorder_array(sy_buffer **array, const int64_t *minor_to_major) {
+  if (!minor_to_major) return NULL;
+  sy_buffer *plain = *array;
+  sy_buffer_options options = {{minor_to_major}};
+  sy_status status = sy_buffer_copy_as(plain, sy_buffer_device(plain), &options, array);
+  sy_buffer_release(plain);
+  return status;
 }
 
 static PJRT_Error *destroy(PJRT_Buffer_Destroy_Args *args) {

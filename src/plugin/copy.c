@@ -2,6 +2,7 @@
 #include "graph/graph.h"
 #include "pjrt/types.h"
 #include "plugin/buffer.h"
+#include "runtime/layout.h"
 
 #include <stdlib.h>
 
@@ -52,14 +53,19 @@ static sy_status read_shape(int type, const int64_t *dims, size_t rank,
   if (rank > MOST_RANK)
     return sy_status_make(SY_INVALID_ARGUMENT, "a rank of %zu is more than %d", rank, MOST_RANK);
   Strides strides;
-  TRY(layout_strides(*out_shape, layout, &strides));
-  if (is_row_major(*out_shape, strides.bytes)) return NULL;
-  return sy_status_make(SY_UNIMPLEMENTED, "arrays on this device are always row-major");
+  return layout_strides(*out_shape, layout, &strides);
+}
+
+// Of a layout that read_shape has checked; NULL for row-major.
+static const int64_t *order_of(const PJRT_Buffer_MemoryLayout *layout, int rank) {
+  if (!layout || layout_is_row_major(&(sy_layout){layout->tiled.minor_to_major}, rank)) return NULL;
+  return layout->tiled.minor_to_major;
 }
 
 // Takes over `array`.
 static sy_status wrap_array(PJRT_Memory *memory, sy_buffer *array, PJRT_Buffer **out_buffer) {
-  *out_buffer = handle_create(memory, sy_buffer_shape(array), event_succeeded());
+  *out_buffer = handle_create(memory, sy_buffer_shape(array),
+                              sy_buffer_layout(array).minor_to_major, event_succeeded());
   if (*out_buffer) return promise_fulfil((*out_buffer)->promise, array);
   sy_buffer_release(array);
   return status_out_of_memory();
@@ -100,11 +106,13 @@ static PJRT_Error *from_host(PJRT_Client_BufferFromHostBuffer_Args *args) {
   PJRT_TRY(read_shape(args->type, args->dims, args->num_dims, args->device_layout, &shape));
   if (is_row_major(shape, strides)) strides = NULL;
   bool is_virtual = memory->device->description.info->is_virtual;
-  if (!is_virtual && can_borrow(shape, args, strides))
+  const int64_t *order = order_of(args->device_layout, shape.rank);
+  if (!is_virtual && !order && can_borrow(shape, args, strides))
     return error_from_status(borrow(memory, shape, args));
 
   sy_buffer *array;
   PJRT_TRY(sy_buffer_create_strided(memory->store, shape, args->data, strides, &array));
+  PJRT_TRY(reorder_array(&array, order));
   args->done_with_host_buffer = event_succeeded();
   return error_from_status(wrap_array(memory, array, &args->buffer));
 }
@@ -115,7 +123,8 @@ static PJRT_Error *create_blank(PJRT_Client_CreateUninitializedBuffer_Args *args
   PJRT_TRY(read_shape(args->shape_element_type, args->shape_dims, args->shape_num_dims,
                       args->shape_layout, &shape));
   sy_buffer *array;
-  PJRT_TRY(sy_buffer_create(memory->store, shape, NULL, &array));
+  sy_buffer_options options = {{order_of(args->shape_layout, shape.rank)}};
+  PJRT_TRY(sy_buffer_create_as(memory->store, shape, NULL, &options, &array));
   return error_from_status(wrap_array(memory, array, &args->buffer));
 }
 
@@ -191,7 +200,8 @@ static PJRT_Error *to_host(PJRT_Buffer_ToHostBuffer_Args *args) {
 
 static sy_status copy_buffer(PJRT_Buffer *source, PJRT_Memory *memory, PJRT_Buffer **out_copy) {
   PJRT_Event *done = event_create();
-  PJRT_Buffer *copy = done ? handle_create(memory, source->shape, done) : NULL;
+  PJRT_Buffer *copy =
+      done ? handle_create(memory, source->shape, source->minor_to_major, done) : NULL;
   event_release(done);
   if (!copy) return status_out_of_memory();
   Promise *target = copy->promise;

@@ -50,5 +50,5 @@ void compiled_release(PJRT_Executable *executable);
 // Fills in the answers. May fail (base/arena.h).
 void compiled_describe(PJRT_Executable *executable);
 
-// A layout that needs no freeing.
-PJRT_Layouts_MemoryLayout *row_major_layout(int rank);
+// A layout that lasts as long as the arena.
+PJRT_Layouts_MemoryLayout *port_layout(Arena *arena, const sy_port *port);

@@ -25,7 +25,7 @@ static PortTable tabulate(PJRT_Executable *executable, const sy_port *ports, int
     table.types[i] = dtype_to_pjrt(shape.dtype);
     table.ranks[i] = (size_t)shape.rank;
     for (int axis = 0; axis < shape.rank; axis++) PUSH(arena, &table.dims, shape.dims[axis]);
-    table.layouts[i] = row_major_layout(shape.rank);
+    table.layouts[i] = port_layout(arena, &ports[i]);
     PJRT_Memory *memory;
     sy_status status =
         device_find_memory(executable->client->devices, ports[i].memory_kind, &memory);

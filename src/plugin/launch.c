@@ -118,12 +118,20 @@ static sy_status promise_results(Launch *launch, PJRT_Buffer **const *buffers) {
     for (size_t i = 0; i < executable->results.count; i++) {
       PJRT_Memory *memory =
           &executable->devices[device]->memories[executable->results.memory_kind_ids[i]];
-      buffers[device][i] = handle_create(memory, ports[i].shape, launch->done);
+      buffers[device][i] =
+          handle_create(memory, ports[i].shape, ports[i].minor_to_major, launch->done);
       if (!buffers[device][i]) return status_out_of_memory();
       *promise++ = promise_retain(buffers[device][i]->promise);
     }
   }
   return NULL;
+}
+
+// Takes over `result`.
+static sy_status deliver(const Launch *launch, int index, sy_buffer *result) {
+  const sy_signature *signature = sy_executable_signature(launch->executable->compiled);
+  TRY(reorder_array(&result, signature->results[index % signature->result_count].minor_to_major));
+  return promise_fulfil(launch->promises[launch->input_count + index], result);
 }
 
 static sy_status run(Launch *launch, const sy_cancellation *cancellation) {
@@ -142,7 +150,7 @@ static sy_status run(Launch *launch, const sy_cancellation *cancellation) {
     if (status)
       sy_buffer_release(results[i]);
     else
-      status = promise_fulfil(promises[launch->input_count + i], results[i]);
+      status = deliver(launch, i, results[i]);
   return status;
 }
 

@@ -1,38 +1,43 @@
-// The layouts extension. Every array is row-major, so there is one layout for each rank.
-#include "graph/graph.h"
+// The layouts extension. A layout is an order of dimensions, and row-major by default.
 #include "plugin/buffer.h"
 #include "plugin/executable.h"
+#include "runtime/layout.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 struct PJRT_Layouts_MemoryLayout {
   char text[sizeof "63," * MOST_RANK]; // "{2,1,0}"
+  bool is_callers;                     // To destroy.
 };
 
-static PJRT_Layouts_MemoryLayout layouts[MOST_RANK + 1];
+static PJRT_Layouts_MemoryLayout row_major[MOST_RANK + 1];
 
-PJRT_Layouts_MemoryLayout *row_major_layout(int rank) { return &layouts[rank]; }
+static PJRT_Layouts_MemoryLayout *spell(PJRT_Layouts_MemoryLayout *layout,
+                                        const int64_t *minor_to_major, int rank) {
+  *layout = (PJRT_Layouts_MemoryLayout){"{}"};
+  char *next = layout->text + 1, *end = layout->text + sizeof layout->text;
+  for (int i = 0; i < rank; i++)
+    next += snprintf(next, (size_t)(end - next), "%d%c",
+                     layout_axis(&(sy_layout){minor_to_major}, rank, i), i < rank - 1 ? ',' : '}');
+  return layout;
+}
 
-static void spell_layouts(void) {
-  *layouts = (PJRT_Layouts_MemoryLayout){"{}"};
-  for (int rank = 1; rank <= MOST_RANK; rank++) {
-    char *next = layouts[rank].text, *end = next + sizeof layouts[rank].text;
-    *next++ = '{';
-    for (int axis = rank - 1; axis >= 0; axis--)
-      next += snprintf(next, (size_t)(end - next), "%d%c", axis, axis ? ',' : '}');
-  }
+PJRT_Layouts_MemoryLayout *port_layout(Arena *arena, const sy_port *port) {
+  if (!port->minor_to_major) return &row_major[port->shape.rank];
+  return spell(NEW(arena, PJRT_Layouts_MemoryLayout, 1), port->minor_to_major, port->shape.rank);
 }
 
 static PJRT_Error *answer_layout(size_t rank, PJRT_Layouts_MemoryLayout **out_layout) {
   if (rank > MOST_RANK)
     return error_from_status(
         sy_status_make(SY_INVALID_ARGUMENT, "a rank of %zu is more than %d", rank, MOST_RANK));
-  *out_layout = &layouts[rank];
+  *out_layout = &row_major[rank];
   return NULL;
 }
 
 static PJRT_Error *destroy(PJRT_Layouts_MemoryLayout_Destroy_Args *args) {
-  (void)args;
+  if (args->layout && args->layout->is_callers) free(args->layout);
   return NULL;
 }
 
@@ -47,7 +52,12 @@ static PJRT_Error *of_client(PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args *arg
 }
 
 static PJRT_Error *of_buffer(PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args *args) {
-  return answer_layout((size_t)args->buffer->shape.rank, &args->layout);
+  const PJRT_Buffer *buffer = args->buffer;
+  if (!buffer->minor_to_major) return answer_layout((size_t)buffer->shape.rank, &args->layout);
+  args->layout = malloc(sizeof *args->layout);
+  if (!args->layout) return error_from_status(status_out_of_memory());
+  spell(args->layout, buffer->minor_to_major, buffer->shape.rank)->is_callers = true;
+  return NULL;
 }
 
 static PJRT_Error *of_topology(PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args *args) {
@@ -75,6 +85,6 @@ void add_layout_functions(PJRT_Api *api) {
                                              of_topology,
                                              of_results,
                                              of_parameters};
-  spell_layouts();
+  for (int rank = 0; rank <= MOST_RANK; rank++) spell(&row_major[rank], NULL, rank);
   add_extension(api, &extension.base);
 }

@@ -1,5 +1,8 @@
 #include "plugin/promise.h"
 
+#include "runtime/copy.h"
+#include "systolic_memory.h"
+
 #include <stdlib.h>
 
 // JAX asks for an array's address before it waits for the array, and looks for Ctrl-C only in that
@@ -40,11 +43,10 @@ sy_status promise_fulfil(Promise *promise, sy_buffer *array) {
     promise->array = array;
     return NULL;
   }
-  sy_shape shape = sy_buffer_shape(array);
-  sy_status status = sy_buffer_read(array, address, sy_shape_bytes(shape));
-  if (!status)
-    status =
-        sy_buffer_borrow(sy_buffer_device(array), shape, address, free, address, &promise->array);
+  copy_bytes(address, data, sy_buffer_stored_bytes(array));
+  sy_buffer_options options = {sy_buffer_layout(array)};
+  sy_status status = sy_buffer_borrow_as(sy_buffer_device(array), sy_buffer_shape(array), address,
+                                         &options, free, address, &promise->array);
   sy_buffer_release(array);
   return status;
 }

@@ -1,6 +1,7 @@
 // The module as a whole: its symbols, its entry function and what it says of that one's ports.
 #include "formats/mlir/importer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef LIST(MlirFunction *) MlirFunctions;
@@ -108,10 +109,30 @@ static int import_alias(Arena *arena, const MlirOp *function, const MlirAttr *at
   return (int)first_leaves.at[index];
 }
 
+// The order in a mode like "{0,1}" or "{1,0:T(8,128)}". "auto" and "default" have none.
+static Ints import_layout(const Import *im, const char *mode, int rank) {
+  if (!mode || *mode != '{') return NO_INTS;
+  Ints order = NO_INTS;
+  for (char *next = (char *)mode; order.count < rank;) {
+    const char *start = next + 1;
+    bool is_due = *next == (order.count ? ',' : '{');
+    int64_t axis = is_due ? strtoll(start, &next, 10) : -1;
+    if (next == start || axis < 0 || axis >= rank || ints_contain(order, axis))
+      fail_at(im->arena, im->op->source, SY_INVALID_ARGUMENT,
+              "expected mhlo.layout_mode to name each of %d dimensions once, found \"%.80s\"", rank,
+              mode);
+    PUSH(im->arena, &order, axis);
+  }
+  return order;
+}
+
 // Each leaf of a tuple has the tuple's memory and its own sharding, and nothing else.
 static Port *fill_ports(const Import *im, Port *ports, const MlirType *type, Port port,
                         const MlirAttr *attrs, Annotations annotations) {
   if (type->kind == MLIR_TUPLE_TYPE) port = (Port){.alias = NO_ALIAS};
+  if (type->kind != MLIR_TUPLE_TYPE && type->leaves.count == 1)
+    port.layout = import_layout(im, string_or_null(mlir_field(attrs, "mhlo.layout_mode")),
+                                type->leaves.at[0].dims.count);
   port.memory_kind = string_or_null(mlir_field(attrs, "mhlo.memory_kind"));
   for (int i = 0; i < type->leaves.count; i++) {
     ports[i] = port;
