@@ -65,6 +65,7 @@ conformance: venv
 
 accuracy: venv
 	.venv/bin/python tools/score_estimates.py $(MEASURED)
+	.venv/bin/python tools/score_plans.py $(MEASURED)
 
 bench: venv
 	$(BUILD)/bench_matmul

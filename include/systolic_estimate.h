@@ -84,7 +84,7 @@ typedef struct sy_plans {
 } sy_plans;
 
 // Searches meshes and shardings for a program that has none. Gives the best few that fit, fastest
-// first; or, if none does, the one that needs the least HBM.
+// first; or, if none does, those that need the least HBM.
 SY_API SY_MUST_USE sy_status sy_plan(const sy_program *program, const char *device,
                                      sy_plans **out_plans);
 SY_API void sy_plans_release(sy_plans *plans);

@@ -156,6 +156,23 @@ def test_sharded_programs():
     )
 
 
+def test_automatic_sharding_as_a_compile_option():
+    run_jax(
+        "host-8",
+        """
+        def layers(x, up, down):
+            return jnp.tanh(x @ up) @ down
+        arrays = [rng.normal(size=(n, 512)).astype(np.float32) / 9 for n in (4096, 512, 512)]
+        copies = jax.device_put(arrays, NamedSharding(mesh_of(8), P()))
+        sharded = jax.jit(layers, compiler_options={"systolic_auto_shard": True})
+        def flops(f):
+            return f.lower(*copies).compile().cost_analysis()["flops"]
+        assert flops(sharded) < flops(jax.jit(layers)) / 7
+        np.testing.assert_allclose(sharded(*copies), layers(*arrays), atol=1e-4)
+        """,
+    )
+
+
 def test_divergent_devices():
     run_jax(
         "host-8",
@@ -224,6 +241,8 @@ def test_virtual_tpu():
         b = jnp.array([[0.3946, 0.1186], [0.1569, 0.3145]])
         measured = [[0.17405128, 0.09669876], [0.21180916, 0.10805416]]
         np.testing.assert_allclose(a @ b, measured, rtol=1e-7)
+        by_column = jax.vmap(jnp.dot)(jnp.stack([a, a]), b.T)
+        np.testing.assert_allclose(by_column.T, np.array(a) @ np.array(b), rtol=1e-6)
 
         # Replicas take their own HBM, and the same host memory.
         def in_use():
@@ -304,14 +323,18 @@ def test_command_on_several_ranks(sharded, ranks):
     check()
 
 
-def test_collectives_across_ranks():
-    script = """
-        assert jax.process_count() == 2 and len(jax.local_devices()) == 4
-        x = rng.integers(9, size=(8, 8, 300), dtype=np.int32)
+@pytest.mark.parametrize("ranks, length", [(2, 304), (2, 1208), (4, 1208)])
+def test_collectives_across_ranks(ranks, length):
+    """Short operands travel whole, and long ones in parts."""
+    script = f"""
+        assert jax.process_count() == {ranks} and len(jax.local_devices()) == 8 // {ranks}
+        x = rng.integers(9, size=(8, 8, {length}), dtype=np.int32)
         sharding = NamedSharding(mesh_of(8), P("x"))
         rows = jax.make_array_from_callback(x.shape, sharding, lambda index: x[index])
         def check(function, expected):
-            mapped = jax.shard_map(function, mesh=mesh_of(8), in_specs=P("x"), out_specs=P("x"))
+            mapped = jax.shard_map(
+                function, mesh=mesh_of(8), in_specs=P("x"), out_specs=P("x"), check_vma=False
+            )
             for shard in jax.jit(mapped)(rows).addressable_shards:
                 np.testing.assert_array_equal(shard.data, expected[shard.index])
         ring = [(i, (i + 3) % 8) for i in range(8)]
@@ -319,8 +342,14 @@ def test_collectives_across_ranks():
         check(lambda v: lax.all_to_all(v, "x", 1, 1, tiled=True), x.swapaxes(0, 1))
         check(lambda v: v + lax.pmin(v, "x"), x + x.min(0))
         check(lambda v: v + lax.psum(1.0 * v, "x"), x + x.sum(0))
+        columns = np.stack(np.split(x.sum(0), 8, 1))
+        check(lambda v: lax.psum_scatter(1.0 * v, "x", scatter_dimension=2, tiled=True), columns)
+        def of_alternate(v):
+            groups = [[6, 4, 2, 0], [1, 3, 5, 7]]
+            return v + lax.psum(1.0 * v, "x", axis_index_groups=groups)
+        check(of_alternate, x + np.stack([x[0::2].sum(0), x[1::2].sum(0)] * 4))
     """
-    run_jax("host-8", script, ranks=2)
+    run_jax("host-8", script, ranks=ranks)
 
 
 @pytest.mark.parametrize(

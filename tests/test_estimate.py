@@ -1,5 +1,6 @@
 """The model of HBM and time, and the searches built on it."""
 
+import functools
 import json
 import math
 import sys
@@ -32,7 +33,7 @@ def estimate(fn, *arguments, device="v5e-1", **options):
 def test_a_large_product_runs_near_the_peak():
     report = estimate(lambda a, b: a @ b, array(8192, 8192), array(8192, 8192), device="v6e-1")
     assert report.flops == 2 * 8192**3
-    assert 0.7 < report.flop_utilization < 1
+    assert 0.87 < report.flop_utilization < 0.95
     assert (report.hbm_bytes, report.fits, report.unknowns) == (3 * 128 * MIB, True, [])
     assert "modelled" in str(report)
     assert "test_estimate.py" in report.costliest_ops[0]["source"]
@@ -100,6 +101,25 @@ def test_rematerialisation_saves_memory():
     assert full.flops > 1.15 * minimal.flops
 
 
+def test_offloaded_arrays_take_no_hbm():
+    def temporaries(layers, remat):
+        step = train_step(Config(layers, 1024, 8, 8, 128, 4096, 1024), 64, 1024, remat, (1, 4, 1))
+        return systolic.estimate(step, "v5e-4").temporary_bytes
+
+    offloaded, full = (
+        temporaries(32, r) - temporaries(8, r) for r in ("qkv_proj_offloaded", "full")
+    )
+    assert offloaded == pytest.approx(full, rel=0.01)
+
+
+def test_a_mesh_takes_the_axes_that_suit_it():
+    mesh = AbstractMesh((16, 8), ("x", "y"), (AxisType.Auto,) * 2)
+    x = array(8, 8192, 8192, sharding=NamedSharding(mesh, P("y")))
+    gather = jax.jit(lambda a: a, out_shardings=NamedSharding(mesh, P())).trace(x)
+    first, last = (systolic.estimate(gather, name) for name in ("v5p:8x4x4", "v5p:4x4x8"))
+    assert first.seconds == last.seconds
+
+
 def test_collectives_follow_the_topology(tmp_path):
     mesh = AbstractMesh((8,), ("x",), (AxisType.Auto,))
     x = array(8, 8192, 8192, sharding=NamedSharding(mesh, P("x")))
@@ -116,7 +136,8 @@ def test_collectives_follow_the_topology(tmp_path):
     assert [seconds(kind) for kind in ("line", "tree", "ring", "hypercube")] == pytest.approx(
         [line, line, line / 2, line / 3]
     )
-    assert seconds("ring", 4, 2) == pytest.approx(GIB * 3 / 4 / 2e9 + GIB / 8 / 1e7)
+    waiting = 1.025  # For the slower of two slices.
+    assert seconds("ring", 4, 2) == pytest.approx(waiting * (GIB * 3 / 4 / 2e9 + GIB / 8 / 1e7))
     with pytest.raises(ValueError, match="for 8 devices, but v5e-4 has 4"):
         systolic.estimate(gather, "v5e-4")
 
@@ -153,6 +174,50 @@ def test_plans_cut_a_transformer_as_an_expert_would():
         assert specs[f"[0][0]['{weight}'][0]"] == P(None, "fsdp", "tensor")
     for weight in ("out", "down"):
         assert specs[f"[0][0]['{weight}'][0]"] == P(None, "tensor", "fsdp")
+
+
+def test_a_plan_is_as_fast_as_an_experts():
+    def step(mesh=None):
+        return train_step(
+            Config(4, 4096, 32, 32, 128, 11008, 8192), 64, 512, "full", mesh, is_eager=True
+        )
+
+    meshes = [(64, 1, 1), (1, 64, 1), (1, 32, 2), (1, 16, 4)]
+    fastest = min(systolic.estimate(step(mesh), "v6e-64").seconds for mesh in meshes)
+    assert systolic.plan(step(), "v6e-64")[0].seconds < 1.05 * fastest
+
+
+def test_a_pasted_plan_is_the_plan_that_was_timed():
+    def step(weights, x, place=lambda x: x):
+        @jax.checkpoint
+        def layer(x, pair):
+            x = place(x)
+            return x + jnp.tanh(x @ pair[0]) @ pair[1], None
+
+        return jax.grad(lambda w: jnp.square(jax.lax.scan(layer, x, w)[0]).sum())(weights)
+
+    shapes = (array(96, 4096, 16384), array(96, 16384, 4096)), array(4, 32768, 4096)
+    plan = systolic.plan(jax.jit(step).trace(*shapes), "v5e-16")[0]
+    assert plan.fits and plan.mesh["tensor"] > 1
+    mesh = AbstractMesh(tuple(plan.mesh.values()), tuple(plan.mesh), (AxisType.Auto,) * 3)
+    up, down, x = (NamedSharding(mesh, spec) for spec in plan.in_specs)
+
+    def place(x):
+        spec = plan.activation_specs[x.shape]
+        return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, spec))
+
+    pasted = jax.jit(
+        functools.partial(step, place=place),
+        in_shardings=((up, down), x),
+        out_shardings=tuple(NamedSharding(mesh, spec) for spec in plan.out_specs),
+    )
+    report = systolic.estimate(pasted.trace(*shapes), "v5e-16")
+    assert report.seconds == pytest.approx(plan.seconds, rel=0.02)
+    assert report.hbm_bytes == pytest.approx(plan.hbm_bytes, rel=0.05)
+
+
+def test_a_plan_for_several_slices_asks_for_a_hybrid_mesh():
+    assert "create_hybrid_device_mesh((1, " in succeed("plan", EXAMPLE, "--device", "2xv5e-4")
 
 
 def test_a_planned_program_gives_the_same_result(tmp_path):

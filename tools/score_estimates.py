@@ -32,9 +32,9 @@ TARGETS = {"kernels": (("matmul", "add"), 10), "whole models": (("forward", "tra
 SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1}
 # How hard a constant is pulled to its nominal value, against the error of one row.
 PULL = 0.5
+MOST_SHARE = 0.97  # Nothing has been seen to come nearer to a peak rate.
 # Shares vary little from chip to chip, so it takes many rows to move one.
 SHARE_PULLS = {"matrix_share": 100, "fused_share": 10, "hbm_share": 10, "link_share": 10}
-
 
 
 @dataclass(eq=False)
@@ -188,7 +188,6 @@ def nominal_constants(chip):
         "fill_bytes": 1.5e6,
         "vmem_rate": vector_rate,
         "vector_rate": vector_rate,
-        
         "link_share": 0.9,
     }
 
@@ -223,7 +222,7 @@ def fit(cases, nominal, folder, rounds=4, step=0.1):
     if not cases:
         return nominal
     point = origin = np.log(list(nominal.values()))
-    most = np.array([0 if name in SHARE_PULLS else math.inf for name in nominal])
+    most = np.log([MOST_SHARE if name in SHARE_PULLS else math.inf for name in nominal])
     pulls = np.array([SHARE_PULLS.get(name, PULL) for name in nominal])
 
     def errors(point):
@@ -235,8 +234,10 @@ def fit(cases, nominal, folder, rounds=4, step=0.1):
         here, move = errors(point), np.zeros_like(point)
         for _ in range(30):
             weighted = slopes.T / np.maximum(abs(here + slopes @ move), 0.02)
-            held = (point + move >= most) * 1e6  # A share stops at 1.
-            wanted = pulls * (origin - point) - held * point - weighted @ here
+            held = (point + move >= most) * 1e6  # A share stops at its limit.
+            wanted = (
+                pulls * (origin - point) + held * np.where(held, most - point, 0) - weighted @ here
+            )
             move = np.linalg.solve(weighted @ slopes + np.diag(pulls + held), wanted)
         point = np.minimum(point + np.clip(move, -0.5, 0.5), most)
     return dict(zip(nominal, np.exp(point), strict=True))

@@ -57,7 +57,9 @@ def ranks_published(row):
 
 def main():
     rows = [row for row in read_rows(__doc__) if row["kind"] == "train_throughput"]
-    print("Model            Slice     Search    Plan's mesh   Expert's      Modelled time, as a ratio")
+    print(
+        "Model            Slice     Search    Plan's mesh   Expert's      Modelled time, as a ratio"
+    )
     matched = [matches_experts(name, *step) for name, step in STEPS.items()]
     print("\nModel          Slice        Published      Rank")
     ranked = list(map(ranks_published, rows))

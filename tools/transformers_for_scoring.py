@@ -180,7 +180,7 @@ def train_step(config, batch, sequence, remat, mesh_shape=None, *, is_eager=Fals
     rows = ("data", "fsdp")
     mesh = mesh_shape and AbstractMesh(mesh_shape, (*rows, "tensor"), (AxisType.Auto,) * 3)
     by_head = P(rows, None, "tensor")
-    attend = eager_attention
+    attend = jax.checkpoint(eager_attention)  # Like the kernel, it keeps no scores.
     if mesh and not is_eager:
         attend = jax.shard_map(
             flash_attention, mesh=mesh, in_specs=by_head, out_specs=by_head, check_vma=False

@@ -69,7 +69,7 @@ def _read_plan(fields: dict[str, Any]) -> Plan:
 
 
 def plan(program: Any, device: str | None = None) -> list[Plan]:
-    """The best few shardings that fit, fastest first; or else the one that needs the least HBM."""
+    """The best few shardings that fit, fastest first; or else those that need the least HBM."""
     plans = POINTER(_Plans)()
     with parsed(program) as handle:
         call("sy_plan", handle, device_name(device), byref(plans))

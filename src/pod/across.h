@@ -1,7 +1,8 @@
 // Exchanges among devices of several ranks.
 //
-// Each rank fetches the operands of the remote members that its own devices need, and then runs the
-// exchange in memory. So the results have the same bits however the devices are shared out.
+// Each rank fetches what its own devices read of the remote members' operands, and then runs the
+// exchange in memory. The members of a large sum add up a share each, and swap those. So the
+// results have the same bits however the devices are shared out.
 #pragma once
 
 #include "pod/exchange.h"
@@ -11,7 +12,7 @@ typedef struct {
   const int *owners; // The rank of each device.
 } Ownership;
 
-// As exchange_run, but `arrays` is
-// filled in here for the remote ones. `key` tells the exchange from the program's others.
+// As exchange_run, for whole groups, but `arrays` is filled in here for the remote ones. `key`
+// tells the exchange from the program's others.
 MUST_USE sy_status exchange_across(const Exchange *exchange, int64_t key, Ownership ownership,
                                    const int *devices, int count, void *const **arrays);

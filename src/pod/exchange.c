@@ -126,13 +126,25 @@ static void sum_scatter(const Meeting *m, int device, int64_t begin, int64_t end
   }
 }
 
+// The bytes of a sum that one member adds up.
+typedef struct {
+  int64_t begin, end;
+} Share;
+
+static Share share_of(const Exchange *e, int device) {
+  const Seat *seat = &e->seats[device];
+  int64_t size = round_up(ceil_div(e->piece_bytes, seat->size), CACHE_LINE);
+  return (Share){min64(seat->rank * size, e->piece_bytes),
+                 min64((seat->rank + 1) * size, e->piece_bytes)};
+}
+
 // Each member adds up its own share of the elements, and gives that to all.
 static void sum_share(const Meeting *m, int device, int64_t task) {
   const Exchange *e = m->exchange;
   const Seat *seat = &e->seats[device];
-  int64_t share = round_up(ceil_div(e->piece_bytes, seat->size * m->spans), CACHE_LINE);
-  int64_t begin = (seat->rank * m->spans + task) * share,
-          end = min64(begin + share, e->piece_bytes);
+  Share share = share_of(e, device);
+  int64_t span = round_up(ceil_div(share.end - share.begin, m->spans), CACHE_LINE);
+  int64_t begin = share.begin + task * span, end = min64(begin + span, share.end);
   _Alignas(CACHE_LINE) float sum[SUM_ELEMENTS];
   for (; begin < end; begin += sizeof sum) {
     int64_t size = min64(end - begin, sizeof sum);
@@ -214,4 +226,24 @@ sy_status exchange_run(const Exchange *exchange, const int *devices, int count,
   }
   pool_run(count * m.spans, ceil_div(TASK_BYTES, bytes), exchange_task, &m);
   return NULL;
+}
+
+int64_t exchange_part_bytes(const Exchange *exchange, int reader) {
+  Share share = share_of(exchange, reader);
+  return exchange->kind == EXCHANGE_SUM ? share.end - share.begin : exchange->piece_bytes;
+}
+
+static Piece part_read_by(const Exchange *e, int reader, void *operand) {
+  if (e->kind == EXCHANGE_SUM) return whole(e, (char *)operand + share_of(e, reader).begin);
+  return part(e, operand, e->operand_run, e->seats[reader].rank);
+}
+
+void exchange_pack(const Exchange *exchange, int reader, void *operand, void *packed) {
+  copy_piece(whole(exchange, packed), part_read_by(exchange, reader, operand), 0,
+             exchange_part_bytes(exchange, reader));
+}
+
+void exchange_unpack(const Exchange *exchange, int reader, void *packed, void *operand) {
+  copy_piece(part_read_by(exchange, reader, operand), whole(exchange, packed), 0,
+             exchange_part_bytes(exchange, reader));
 }

@@ -55,7 +55,14 @@ static inline int group_member(const Exchange *exchange, int device, int rank) {
   return exchange->seats[exchange->seats[device].first + rank].member;
 }
 
-// Runs it, on all cores, for `devices`, which make up whole groups. `arrays[d]` holds the operands
-// of device d and then its result, which is NULL if nobody here wants it.
+// Runs it, on all cores, for `devices`. A sum is complete once each member has been among them.
+// `arrays[d]` holds the operands of device d and then its result, which is NULL if nobody here
+// wants it.
 MUST_USE sy_status exchange_run(const Exchange *exchange, const int *devices, int count,
                                 void *const *const *arrays);
+
+// In a sum or an all-to-all, the work of device `reader` takes only a part of each operand. These
+// give its size, and copy it out of an array and into one.
+int64_t exchange_part_bytes(const Exchange *exchange, int reader);
+void exchange_pack(const Exchange *exchange, int reader, void *operand, void *packed);
+void exchange_unpack(const Exchange *exchange, int reader, void *packed, void *operand);

@@ -4,6 +4,7 @@
 
 #include "graph/builder.h"
 #include "passes/pipeline.h"
+#include "tpu/products.h"
 
 #include <string.h>
 
@@ -127,12 +128,19 @@ static bool is_narrow_inexact(Dtype dtype) {
   return dtype_is_float(dtype_real(dtype)) && dtype_bits(dtype_real(dtype)) <= 32;
 }
 
+// The compiler multiplies these on the vector unit, in f32; one of JAX's own tests relies on it.
+static bool is_batch_of_vectors(const Node *product) {
+  if (product->op != OP_DOT) return false;
+  Product sizes = dot_sizes(product);
+  return sizes.batch > 1 && (sizes.m == 1 || sizes.n == 1);
+}
+
 static bool lower_node(Builder *b, const Node *draft, Nodes *values) {
   if (draft->op == OP_CUSTOM_CALL && !strcmp(node_bytes(draft, ATTR_NAME).at, "tpu_custom_call"))
     fail_at(b->arena, b->source, SY_UNIMPLEMENTED,
             "a virtual TPU cannot run a compiled Pallas kernel (tpu_custom_call); pass "
             "interpret=True to pallas_call");
-  if (!is_product(draft->op)) return false;
+  if (!is_product(draft->op) || is_batch_of_vectors(draft)) return false;
   Node *lhs = node_operand(draft, 0), *rhs = node_operand(draft, 1);
   Dtype left = lhs->shape.dtype, right = rhs->shape.dtype;
   if (!is_narrow_inexact(left) || !is_narrow_inexact(right) ||

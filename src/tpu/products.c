@@ -14,8 +14,7 @@ static double extent(const Node *node, Ints axes) {
   return product;
 }
 
-// A ragged dot does the work of a plain one with one group.
-static Product dot_sizes(const Node *node) {
+Product dot_sizes(const Node *node) {
   const Node *lhs = node_operand(node, 0), *rhs = node_operand(node, 1);
   Product p = {extent(lhs, node_ints(node, ATTR_LHS_BATCH)),
                .k = extent(lhs, node_ints(node, ATTR_LHS_CONTRACTING))};

@@ -13,6 +13,9 @@ typedef struct {
 
 Product product_of(const Chip *chip, const Node *node);
 
+// Only its sizes. A ragged dot does the work of a plain one with one group.
+Product dot_sizes(const Node *node);
+
 static inline double product_flops(Product p) { return 2 * p.batch * p.m * p.k * p.n; }
 // A product with a side of 1 is multiplied and summed on the vector unit.
 static inline bool product_uses_matrix_unit(Product p) { return p.m > 1 && p.k > 1 && p.n > 1; }

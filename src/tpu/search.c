@@ -76,7 +76,8 @@ static void try_mesh(Search *s, Candidate candidate) {
 static ShardingPlans best_few(ShardingPlans plans) {
   qsort(plans.at, (size_t)plans.count, sizeof *plans.at, by_preference);
   int count = 1;
-  for (int i = 1; i < plans.count && count < MOST_PLANS && plans.at[i].fits; i++)
+  for (int i = 1; i < plans.count && count < MOST_PLANS && plans.at[i].fits == plans.at[0].fits;
+       i++)
     if (!plans.at[i].splits_an_axis) plans.at[count++] = plans.at[i];
   plans.count = count;
   return plans;

@@ -29,7 +29,7 @@ typedef struct {
 
 typedef LIST(ShardingPlan) ShardingPlans;
 
-// The best few that fit, fastest first; or, if none does, the one that needs the least HBM. May
+// The best few that fit, fastest first; or, if none does, those that need the least HBM. May
 // fail (base/arena.h).
 ShardingPlans search_shardings(const Module *module, const Slice *slice);
 

@@ -4,7 +4,7 @@
 
 // What switching between reads and writes wastes, for each byte of whichever there are fewer of. On
 // v6e, writes alone reach 94% of the HBM's rate, an add 86% and a copy 82%.
-#define HBM_TURNAROUND 0.3
+#define HBM_TURNAROUND 0.25
 // A kernel is cut into so many blocks, and one more for each VMEM's worth of its traffic.
 #define LEAST_BLOCKS 3
 // Of the time to load a square into the matrix unit, what the previous square's rows do not hide.
