@@ -126,7 +126,8 @@ static void generate_trips(Generator *g, Loop *loop, Ref first, Ref limit, int s
   for (int i = 0; i < loop->carry_count; i++) loop->carried[i] = phis[i];
   generate_step(g, loop, last ? llvm_min(g, repeat.index, last) : repeat.index, step);
   feed_phis(loop, phis, LLVMGetInsertBlock(g->builder));
-  repeat_end(g, &repeat, step, limit);
+  KValue proceed = g->code[g->slots[loop->loop].end].operands[1];
+  repeat_end(g, &repeat, step, limit, proceed ? scalar_of(g, proceed) : NULL);
   g->repeat = outer;
 }
 

@@ -174,4 +174,5 @@ typedef struct {
 } Repeat;
 
 Repeat repeat_begin(Generator *g, Ref first);
-void repeat_end(Generator *g, const Repeat *repeat, int64_t step, Ref limit);
+// It also stops once `proceed`, which may be NULL, is false.
+void repeat_end(Generator *g, const Repeat *repeat, int64_t step, Ref limit, Ref proceed);

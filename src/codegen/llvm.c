@@ -163,12 +163,13 @@ Repeat repeat_begin(Generator *g, Ref first) {
   return repeat;
 }
 
-void repeat_end(Generator *g, const Repeat *repeat, int64_t step, Ref limit) {
+void repeat_end(Generator *g, const Repeat *repeat, int64_t step, Ref limit, Ref proceed) {
   Ref next = LLVMBuildNSWAdd(g->builder, repeat->index, integer_constant(g, K_I64, step), "");
   LLVMBasicBlockRef latch = LLVMGetInsertBlock(g->builder);
   LLVMBasicBlockRef after = new_block(g);
   LLVMAddIncoming(repeat->index, &next, &latch, 1);
   Ref again = LLVMBuildICmp(g->builder, LLVMIntSLT, next, limit, "");
+  if (proceed) again = LLVMBuildAnd(g->builder, again, proceed, "");
   LLVMBuildCondBr(g->builder, again, repeat->head, after);
   resume_block(g, after);
 }

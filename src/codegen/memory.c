@@ -275,7 +275,7 @@ static void move_lanes_singly(Generator *g, const Access *a) {
   bool is_store = a->in->op == K_STORE;
   Ref element = llvm_load(g, a->type, 1, is_store ? spilled : memory);
   llvm_store(g, a->type, element, is_store ? memory : spilled);
-  repeat_end(g, &repeat, 1, integer_constant(g, K_I64, live_lanes(g, a->in)));
+  repeat_end(g, &repeat, 1, integer_constant(g, K_I64, live_lanes(g, a->in)), NULL);
 }
 
 static Value zero_value(const Generator *g, Shape shape) {

@@ -17,7 +17,7 @@ typedef struct {
   KInstruction in;
   KValue loop;       // The one it lives in; 0 is the kernel itself.
   KValue following;  // In its sequence.
-  KValue next_value; // Of a carry.
+  KValue next_value; // Of a carry; or of a loop, the condition of its END.
   // The rest is for loops, whose own values live inside them.
   KValue parent;
   Sequence carries, body;
@@ -172,6 +172,11 @@ void k_end(Emitter *e) {
   if (loop == e->lane_loop) e->lane_loop = 0;
 }
 
+void k_end_while(Emitter *e, KValue proceed) {
+  entry(e, e->innermost)->next_value = proceed;
+  k_end(e);
+}
+
 KValue k_lane(Emitter *e, KValue lane_loop) {
   assert(lane_loop == e->lane_loop);
   int width = entry(e, lane_loop)->in.width;
@@ -180,7 +185,10 @@ KValue k_lane(Emitter *e, KValue lane_loop) {
 }
 
 KValue k_carry(Emitter *e, KValue initial, int lanes) {
-  KValue loop = e->innermost;
+  return k_carry_of(e, e->innermost, initial, lanes);
+}
+
+KValue k_carry_of(Emitter *e, KValue loop, KValue initial, int lanes) {
   assert(loop && entry(e, initial)->loop != loop && k_is_visible(e, initial));
   KInstruction in = {K_CARRY, k_type(e, initial), (uint16_t)lanes, .operands = {loop, initial}};
   KValue carry = add_entry(e, in, loop);
@@ -293,7 +301,7 @@ static void lay_out_sequence(Layout *layout, Sequence sequence) {
     for (KValue carry = item->carries.first; carry; carry = entry(e, carry)->following)
       if (layout->positions[carry])
         lay_out(layout, (KInstruction){K_NEXT, .operands = {carry, entry(e, carry)->next_value}});
-    lay_out(layout, (KInstruction){K_END, .operands = {value}});
+    lay_out(layout, (KInstruction){K_END, .operands = {value, item->next_value}});
   }
 }
 

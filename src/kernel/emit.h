@@ -39,10 +39,14 @@ KValue k_loop(Emitter *e, KValue begin, KValue end);
 KValue k_lane_loop(Emitter *e, KValue begin, KValue end, int64_t extent, int width);
 // Closes the innermost loop.
 void k_end(Emitter *e);
+// The same for a LOOP that makes another trip only if `proceed` holds.
+void k_end_while(Emitter *e, KValue proceed);
 KValue k_lane(Emitter *e, KValue lane_loop);
 // A carry of the innermost loop; `initial` is from outside it. k_next gives it its next value,
 // once, at any time before the loop closes.
 KValue k_carry(Emitter *e, KValue initial, int lanes);
+// The same for any open loop.
+KValue k_carry_of(Emitter *e, KValue loop, KValue initial, int lanes);
 void k_next(Emitter *e, KValue carry, KValue value);
 KValue k_half(Emitter *e, KValue value, bool upper);
 

@@ -67,6 +67,8 @@ KValue k_unary(Emitter *e, KOp op, KValue a) {
   return arithmetic(e, op, inner.type, a, 0, 0);
 }
 
+static bool converts(KOp op) { return op == K_CONVERT || op == K_UCONVERT; }
+
 static bool is_associative(KOp op) {
   return op == K_ADD || op == K_MUL || op == K_AND || op == K_OR || op == K_XOR || op == K_MIN ||
          op == K_MAX || op == K_UMIN || op == K_UMAX;
@@ -104,6 +106,7 @@ static KValue with_constant(Emitter *e, KOp op, KValue a, KValue b, int64_t n) {
       n >= 8L * ktype_bytes(source))
     return k_bits(e, type, 0);
   switch (op) {
+  case K_NE: return n == 0 && converts(inner.op) && source == K_BOOL ? inner.operands[0] : 0;
   case K_SUB: return k_binary(e, K_ADD, a, k_unary(e, K_NEG, b));
   case K_ADD:
   case K_XOR:
@@ -169,8 +172,6 @@ KValue k_fma(Emitter *e, KValue a, KValue b, KValue c) {
   if (is_float(e, b, 1)) return k_binary(e, K_ADD, a, c);
   return arithmetic(e, K_FMA, k_type(e, a), a, b, c);
 }
-
-static bool converts(KOp op) { return op == K_CONVERT || op == K_UCONVERT; }
 
 // Whether `value` is a load under `mask`, or a widening of one, so that it is 0 where that is
 // false.

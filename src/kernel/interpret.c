@@ -75,6 +75,10 @@ static const Step *run_end(const Step *step, Machine *machine) {
   return *index < *integer_at(machine, step->in[1]) ? step + step->jump : step + 1;
 }
 
+static const Step *run_end_while(const Step *step, Machine *machine) {
+  return machine->registers[step->in[2]] ? run_end(step, machine) : step + 1;
+}
+
 // The operands are already copied out to the full width. Excluded lanes are replaced afterwards.
 static const Step *run_call(const Step *step, Machine *machine) {
   char *r = machine->registers;
@@ -337,7 +341,9 @@ static void decode_end(Decoder *d, KValue end) {
   }
   Step step = loop_step(d, loop);
   step.jump = d->slots[loop].body - d->steps.count;
-  add_step(d, run_end, step);
+  KValue proceed = d->code[end].operands[1];
+  step.in[2] = d->slots[proceed].reg;
+  add_step(d, proceed ? run_end_while : run_end, step);
   if (loop == d->lane_loop) d->lane_loop = 0;
 }
 

@@ -37,7 +37,7 @@ typedef int32_t KValue;
      never nest in each other. Inside one, a value has 1 lane or `width`. Unless the loop has a \
      CARRY of its own, its lanes are independent, and an executor may take any number at a time. */ \
   X(LANES, 2) \
-  X(END, 1)        /* Ends the loop a. */ \
+  X(END, 2)        /* Ends the loop a. Given a BOOL b that is no carry, a LOOP stops once that is false. */ \
   X(LANE, 1)       /* I32: 0, 1, 2, ... across the lanes of the LANES loop a. */ \
   /* Directly after its loop: b on the first trip, then what NEXT gave it. After the loop it holds \
      its last NEXT. It may have more lanes than b. A LANES loop's own carries have `width` lanes. */ \

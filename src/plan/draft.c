@@ -21,7 +21,16 @@ void storage_keep(Storage *storage, int first, int last) {
 
 int draft_add(PlanDraft *draft, Action action) {
   int position = draft->actions.count;
+  action.runs = draft->runs;
   EACH (array, action.arrays) storage_keep(array->storage, position, position);
   PUSH(draft->arena, &draft->actions, action);
   return position;
+}
+
+int action_buffer(Arena *arena, Action *action, Storage *storage) {
+  storage = storage_find(storage);
+  for (int i = 0; i < action->arrays.count; i++)
+    if (action->arrays.at[i].storage == storage) return i;
+  PUSH(arena, &action->arrays, (Value){storage});
+  return action->arrays.count - 1;
 }

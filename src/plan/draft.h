@@ -35,8 +35,10 @@ typedef struct {
 
   int target;
   double flops, bytes_moved;
+  double runs; // In one run of the program, as far as the loops around it say.
 
-  Nest *nest; // Of a kernel. Its buffers are the arrays.
+  Nest *nest;                 // Of a kernel. Its buffers are the arrays.
+  const LoweredNest *lowered; // Instead, of the kernel of a whole loop. Its times are for one trip.
   RoutineId routine;
   Bytes job;
   const Ints *strides; // Of a contraction's three arrays.
@@ -51,6 +53,7 @@ typedef struct {
   const int *result_aliases;
   int parameter_count, result_count;
   int drafted_nodes;
+  double runs; // Of the actions being added.
 } PlanDraft;
 
 Storage *storage_new(PlanDraft *draft, Area area, int64_t bytes);
@@ -60,6 +63,13 @@ Storage *storage_find(Storage *storage);
 void storage_keep(Storage *storage, int first, int last);
 // Appends an action and returns its position.
 int draft_add(PlanDraft *draft, Action action);
+
+// The place of a storage among a kernel's arrays, where it is added if it is new.
+int action_buffer(Arena *arena, Action *action, Storage *storage);
+// If the actions from `first` on, which are the body of `loop`, are all small kernels, replaces
+// them with one that makes many trips, for as long as `proceed` holds.
+void draft_repeat(PlanDraft *draft, const Node *loop, int first, int first_inner_storage,
+                  Value proceed);
 
 // The stages, in order.
 

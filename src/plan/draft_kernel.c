@@ -15,11 +15,7 @@ static bool first_sight(KernelDraft *k, const Node *node) {
 
 static Place place_of(KernelDraft *k, const Node *node) {
   Value value = scope_value(k->scope, node);
-  Storage *storage = storage_find(value.storage);
-  int buffer = 0;
-  while (buffer < k->action.arrays.count && k->action.arrays.at[buffer].storage != storage)
-    buffer++;
-  if (buffer == k->action.arrays.count) PUSH(k->scope->arena, &k->action.arrays, (Value){storage});
+  int buffer = action_buffer(k->scope->arena, &k->action, value.storage);
   return (Place){buffer, value.offset / dtype_bytes(node->shape.dtype),
                  k->scope->fusion.homes[node->id].strides};
 }

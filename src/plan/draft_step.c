@@ -111,6 +111,8 @@ static void draft_loop(Scope *scope, const Node *node) {
     scope->values[node->results.at[i]->id] = state[i];
   }
   int head = draft->actions.count, first_inner_storage = draft->storages.count;
+  double outer_runs = draft->runs;
+  draft->runs *= (double)max64(node_int(node, ATTR_COUNT), 1);
   Call test = {state, NEW(scope->arena, bool, count), destinations + count};
   Value *proceed = draft_function(draft, node->regions.at[0], test);
   int exit = draft_jump(scope, STEP_JUMP_UNLESS, node, proceed);
@@ -119,10 +121,14 @@ static void draft_loop(Scope *scope, const Node *node) {
   int first_swap = draft->actions.count;
   for (int i = 0; i < count; i++)
     if (body.left_to_swap[i]) draft_swap(scope, node, head, state[i], next[i]);
+  int end_of_swaps = draft->actions.count;
+  if (exit == head && pass_is_on(draft->options, PASS_FUSION))
+    draft_repeat(draft, node, exit + 1, first_inner_storage, *proceed);
+  draft->runs = outer_runs;
   int back = draft_jump(scope, STEP_JUMP, node, NULL);
   draft->actions.at[back].target = head;
   land_here(scope, exit);
-  for (int swap = first_swap; swap < back; swap++) {
+  for (int swap = first_swap; swap < end_of_swaps; swap++) {
     Action unswap = draft->actions.at[swap];
     unswap.kind = STEP_UNSWAP;
     unswap.target = swap;

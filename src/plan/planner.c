@@ -28,7 +28,7 @@ typedef struct {
 static void write_kernel(Writer *w, const Action *action, Step *step) {
   Arena *arena = w->draft->arena;
   ArenaMark temporaries = arena_mark(arena), unshared = arena_mark(w->out);
-  LoweredNest lowered = nest_lower(arena, action->nest);
+  LoweredNest lowered = action->lowered ? *action->lowered : nest_lower(arena, action->nest);
   size_t size = (size_t)lowered.kernel.count * sizeof(KInstruction);
   lowered.kernel.code = arena_copy(w->out, lowered.kernel.code, size);
   arena_rewind(arena, temporaries);
@@ -40,8 +40,8 @@ static void write_kernel(Writer *w, const Action *action, Step *step) {
     *number = arena_copy(arena, &w->kernels.count, sizeof(int));
     PUSH(w->out, &w->kernels, (PlannedKernel){lowered.kernel});
   }
-  w->kernels.at[**number].native_nanoseconds += lowered.native_nanoseconds;
-  w->kernels.at[**number].interpreted_nanoseconds += lowered.interpreted_nanoseconds;
+  w->kernels.at[**number].native_nanoseconds += action->runs * lowered.native_nanoseconds;
+  w->kernels.at[**number].interpreted_nanoseconds += action->runs * lowered.interpreted_nanoseconds;
   step->index = **number;
   step->count = lowered.tasks;
   step->grain = lowered.grain;

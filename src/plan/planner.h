@@ -8,7 +8,7 @@
 
 typedef struct {
   Kernel kernel;
-  double native_nanoseconds, interpreted_nanoseconds; // Estimated, for each step that runs it once.
+  double native_nanoseconds, interpreted_nanoseconds; // Estimated, for one run of the program.
 } PlannedKernel;
 
 typedef struct {

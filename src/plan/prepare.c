@@ -1,5 +1,6 @@
 #include "graph/builder.h"
 #include "passes/rebuild.h"
+#include "passes/trips.h"
 #include "plan/draft.h"
 
 enum {
@@ -141,7 +142,9 @@ static bool rotate_loop(Builder *b, const Node *draft, Nodes *values) {
   Functions regions =
       FUNCTIONS(builder_finish(&new_test, NODES(new_test.function->parameters.at[count])),
                 builder_finish(&new_body, next));
-  *values = nodes_range(build_values(b, (Draft){OP_WHILE, initial, .regions = regions}), 0, count);
+  double trips = loop_trips(draft);
+  Attrs attrs = ATTRS({ATTR_COUNT, .integer = trips < INT32_MAX ? (int64_t)trips : 0});
+  *values = nodes_range(build_values(b, (Draft){OP_WHILE, initial, attrs, regions}), 0, count);
   return true;
 }
 

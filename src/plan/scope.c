@@ -201,9 +201,12 @@ static Storage *port_storage(PlanDraft *draft, Area area, Nodes nodes, int index
 PlanDraft plan_draft(const Module *module, const CompileOptions *options) {
   Arena *arena = module->arena;
   const Function *entry = module->entry;
-  PlanDraft draft = {arena, options, .result_aliases = pair_aliases(module),
+  PlanDraft draft = {arena,
+                     options,
+                     .result_aliases = pair_aliases(module),
                      .parameter_count = entry->parameters.count,
-                     .result_count = entry->results.count};
+                     .result_count = entry->results.count,
+                     .runs = 1};
   Value *arguments = NEW(arena, Value, entry->parameters.count);
   bool *writable = NEW(arena, bool, entry->parameters.count);
   Storage **destinations = NEW(arena, Storage *, entry->results.count);
