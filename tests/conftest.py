@@ -1,5 +1,6 @@
 """JAX runs on its CPU backend, the reference, unless a test uses the `device` fixture."""
 
+import functools
 import os
 import sys
 
@@ -25,6 +26,14 @@ def device():
     assert ours.platform == "systolic"
     with jax.default_device(ours):
         yield ours
+
+
+@pytest.fixture
+def run(device, tmp_path):
+    """plans.run_and_list, on our device."""
+    import plans
+
+    return functools.partial(plans.run_and_list, device, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """What the planner promises: fusion, in-place updates, chains and masks, with the right values."""
 
 import os
-import re
 
 import jax
 import jax.numpy as jnp
@@ -11,31 +10,7 @@ from jax import lax
 
 import random_programs
 from command import succeed
-
-
-def sample(*shape, dtype=np.float32, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
-
-
-@pytest.fixture
-def run(device, tmp_path):
-    """Runs a function here and on XLA, requires agreement, and returns the steps of our plan."""
-
-    def run(function, *arguments, tolerance=1e-5, donate=(), **options):
-        expected = jax.jit(function)(*jax.device_put(arguments, jax.devices("cpu")[0]))
-        options["systolic_dump"] = str(tmp_path)
-        ours = jax.jit(function, donate_argnums=donate, compiler_options=options)
-        found = ours(*(jnp.array(x, copy=True, device=device) for x in arguments))
-        for got, want in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
-        listing = (tmp_path / "plan.txt").read_text().split("\n\n")[0]
-        return re.findall(r"^ +\d+  (.*)", listing, re.MULTILINE)
-
-    return run
-
-
-def count(steps, start):
-    return sum(step.startswith(start) for step in steps)
+from plans import count, sample
 
 
 @pytest.mark.filterwarnings("ignore:Some donated buffers")

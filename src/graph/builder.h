@@ -70,6 +70,8 @@ Node *build_reverse(Builder *b, Node *x, Ints axes);
 // NO_INTS stands for strides of 1, or no padding.
 Node *build_slice(Builder *b, Node *x, Ints starts, Ints limits, Ints strides);
 Node *build_slice_axis(Builder *b, Node *x, int64_t axis, int64_t start, int64_t limit);
+Node *build_dynamic_slice(Builder *b, Node *x, Nodes starts, Ints sizes);
+Node *build_update_slice(Builder *b, Node *x, Node *update, Nodes starts);
 Node *build_pad(Builder *b, Node *x, Node *padding, Ints low, Ints high, Ints interior);
 Node *build_concatenate(Builder *b, Nodes pieces, int64_t axis);
 Node *build_windows(Builder *b, Node *x, Ints axes, Ints sizes, Ints strides, Ints dilations);

@@ -8,6 +8,12 @@ Nodes nodes_copy(Arena *arena, Nodes nodes) {
   return (Nodes){arena_copy(arena, nodes.at, (size_t)nodes.count * sizeof(Node *)), nodes.count, 0};
 }
 
+Nodes nodes_join(Arena *arena, Nodes front, Nodes back) {
+  Nodes joined = nodes_copy(arena, front);
+  EACH (node, back) PUSH(arena, &joined, *node);
+  return joined;
+}
+
 Nodes nodes_map(Arena *arena, Nodes nodes, Node *const *values) {
   Nodes mapped = LIST_NEW(arena, Nodes, nodes.count);
   for (int i = 0; i < nodes.count; i++) mapped.at[i] = values[nodes.at[i]->id];
@@ -56,6 +62,14 @@ const void *node_splat(const Node *node) {
   while (node->op == OP_BROADCAST || node->op == OP_RESHAPE) node = node_operand(node, 0);
   if (node->op != OP_CONSTANT || node_elements(node) != 1) return NULL;
   return node_bytes(node, ATTR_LITERAL).at;
+}
+
+int *function_users(Arena *arena, const Function *function) {
+  int *users = NEW(arena, int, function->nodes.count);
+  EACH (node, function->nodes)
+    EACH (operand, (*node)->operands) users[(*operand)->id]++;
+  EACH (result, function->results) users[(*result)->id]++;
+  return users;
 }
 
 Op function_monoid(const Function *function) {

@@ -117,6 +117,7 @@ static inline Nodes nodes_range(Nodes nodes, int begin, int end) {
   return (Nodes){begin ? nodes.at + begin : nodes.at, end - begin, 0};
 }
 Nodes nodes_copy(Arena *arena, Nodes nodes);
+Nodes nodes_join(Arena *arena, Nodes front, Nodes back);
 // values[id] for the id of each node.
 Nodes nodes_map(Arena *arena, Nodes nodes, Node *const *values);
 Shapes nodes_shapes(Arena *arena, Nodes nodes);
@@ -135,6 +136,9 @@ bool node_has_effects(const Node *node);
 const void *node_splat(const Node *node);
 // The op of a function that only applies a TRAIT_MONOID op to its two parameters; or OP_COUNT.
 Op function_monoid(const Function *function);
+
+// By id: how often each node is an operand or one of the results.
+int *function_users(Arena *arena, const Function *function);
 
 // Like `fail`, with "file:line:column: " first, as far as `source` knows it.
 _Noreturn void fail_at(Arena *arena, Source source, sy_code code, const char *format, ...)

@@ -109,6 +109,15 @@ Node *build_slice_axis(Builder *b, Node *x, int64_t axis, int64_t start, int64_t
   return build_slice(b, x, starts, limits, NO_INTS);
 }
 
+Node *build_dynamic_slice(Builder *b, Node *x, Nodes starts, Ints sizes) {
+  return build(b, (Draft){OP_DYNAMIC_SLICE, nodes_join(b->arena, NODES(x), starts),
+                          ATTRS({ATTR_SIZES, .ints = sizes})});
+}
+
+Node *build_update_slice(Builder *b, Node *x, Node *update, Nodes starts) {
+  return build(b, (Draft){OP_UPDATE_SLICE, nodes_join(b->arena, NODES(x, update), starts)});
+}
+
 Node *build_pad(Builder *b, Node *x, Node *padding, Ints low, Ints high, Ints interior) {
   if (ints_all_equal(low, 0) && ints_all_equal(high, 0) && ints_all_equal(interior, 0)) return x;
   return build(b, (Draft){OP_PAD, NODES(x, padding),

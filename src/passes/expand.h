@@ -11,3 +11,5 @@ bool expand_rewrite(Builder *b, const Node *draft, Nodes *values);
 // Whether a node is a custom call that returns its operands; or one that returns unset memory.
 bool call_only_annotates(const Node *node);
 bool call_only_allocates(const Node *node);
+// A call of the second kind.
+Node *build_allocation(Builder *b, Shape shape);

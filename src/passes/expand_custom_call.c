@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+static const char ALLOCATION[] = "AllocateBuffer";
+
 static _Noreturn void refuse_shapes(Builder *b, const Node *call, const char *expected) {
   fail_at(b->arena, b->source, SY_INVALID_ARGUMENT, "the custom call %s must %s",
           node_bytes(call, ATTR_NAME).at, expected);
@@ -101,7 +103,7 @@ static const struct {
     {"MoveToHost", expand_annotation},
     {"MoveToDevice", expand_annotation},
     {"LayoutConstraint", expand_annotation},
-    {"AllocateBuffer", expand_to_zeros},
+    {ALLOCATION, expand_to_zeros},
     {"CreateBuffer", expand_to_zeros},
     {"Pin", expand_annotation},
     {"Unpin", expand_annotation},
@@ -127,6 +129,11 @@ bool call_only_annotates(const Node *node) {
 }
 
 bool call_only_allocates(const Node *node) { return known_expansion(node) == expand_to_zeros; }
+
+Node *build_allocation(Builder *b, Shape shape) {
+  Attrs attrs = ATTRS({ATTR_NAME, .bytes = {ALLOCATION, sizeof ALLOCATION - 1}});
+  return build(b, (Draft){OP_CUSTOM_CALL, .attrs = attrs, .shapes = SHAPES(shape)});
+}
 
 // Takes the next minor-to-major order from `layouts`, and returns it from major to minor.
 static Ints take_layout(Builder *b, const Node *call, Ints *layouts, int rank) {

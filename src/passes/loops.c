@@ -24,13 +24,6 @@ static bool passes_through(const Loop *loop, int carry) {
 
 static int carry_of(const Node *parameter) { return (int)node_int(parameter, ATTR_INDEX); }
 
-// Whether running a node once too often, for a loop of no trips, only costs time.
-static bool can_speculate(const Node *node) {
-  return op_has_scalar_regions(node->op) && node->op != OP_BARRIER &&
-         node->shape.dtype != DTYPE_TOKEN && !op_has(node->op, TRAIT_COLLECTIVE) &&
-         !node_has_effects(node);
-}
-
 // What fuses into its user is left there, unless storing it saves work without more to read: so
 // broadcasts, masks and widened weights stay in the loop. `source_bytes` is the size of the largest
 // stored array that the node is computed from.
@@ -47,8 +40,8 @@ static void choose_hoisted(Loop *loop) {
   int64_t *source_bytes = NEW(loop->b->arena, int64_t, loop->body->nodes.count);
   EACH (item, loop->body->nodes) {
     const Node *node = *item;
-    bool varies =
-        node->op == OP_PARAMETER ? !passes_through(loop, carry_of(node)) : !can_speculate(node);
+    bool varies = node->op == OP_PARAMETER ? !passes_through(loop, carry_of(node))
+                                           : !node_can_be_speculated(node);
     int64_t bytes = 0;
     EACH (operand, node->operands) {
       varies |= source_bytes[(*operand)->id] == VARIES;

@@ -10,6 +10,7 @@
   X(SIMPLIFY, "simplify")                                                                          \
   X(CSE, "cse")                                                                                    \
   X(DCE, "dce")                                                                                    \
+  X(SCAN, "scans")                                                                                 \
   X(FUSION, "fusion")                                                                              \
   X(LAYOUT, "layout")                                                                              \
   X(REUSE, "buffer-reuse")                                                                         \

@@ -6,6 +6,7 @@
 #include "passes/expand.h"
 #include "passes/rebuild.h"
 #include "passes/rules.h"
+#include "passes/scan.h"
 #include "passes/sweep.h"
 
 // A rule builds nodes, which meet the rules in turn. This keeps a long chain off the stack.
@@ -66,6 +67,10 @@ static void dump(const Module *module, const CompileOptions *options, const char
   options->dump(options->dump_context, file_name, text_string(&text));
 }
 
+static bool expand_and_rearrange(Builder *b, const Node *draft, Nodes *values) {
+  return expand_rewrite(b, draft, values) || scan_rewrite(b, draft, values);
+}
+
 // Every stage inlines, folds, simplifies, shares and drops dead code, as far as the options allow.
 Module passes_run(const Module *module, const CompileOptions *options) {
   Module result = *module;
@@ -73,7 +78,7 @@ Module passes_run(const Module *module, const CompileOptions *options) {
   dump(&result, options, "0-input.hlo");
   run_stage(&result, &stage, NULL);
   dump(&result, options, "1-simplified.hlo");
-  run_stage(&result, &stage, expand_rewrite);
+  run_stage(&result, &stage, expand_and_rearrange);
   dump(&result, options, "2-expanded.hlo");
   run_stage(&result, &stage, contractions_rewrite);
   dump(&result, options, "3-contractions.hlo");

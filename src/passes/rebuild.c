@@ -18,6 +18,12 @@ bool op_has_scalar_regions(Op op) {
   return op != OP_CALL && op != OP_WHILE && op != OP_CASE && op != OP_CUSTOM_CALL;
 }
 
+bool node_can_be_speculated(const Node *node) {
+  return op_has_scalar_regions(node->op) && node->op != OP_BARRIER &&
+         node->shape.dtype != DTYPE_TOKEN && !op_has(node->op, TRAIT_COLLECTIVE) &&
+         !node_has_effects(node);
+}
+
 static bool count_copy(const Builder *b, const Function *function, int64_t most_growth) {
   Stage *stage = builder_stage(b);
   void **copied = table_slot(b->arena, &stage->copied, (const void *)&function, sizeof(void *));

@@ -27,6 +27,9 @@ static inline bool builder_runs(const Builder *b, Pass pass) {
 // Whether the regions of `op` are applied to each element, inside a kernel or a routine.
 bool op_has_scalar_regions(Op op);
 
+// Whether running a node once too often, or not at all if nothing uses it, only changes the time.
+bool node_can_be_speculated(const Node *node);
+
 // The new version of a function. One that is shared is rebuilt once.
 Function *rebuild_function(const Builder *outer, const Function *function, bool is_scalar);
 

@@ -42,17 +42,6 @@ static Nodes build_starts(Builder *b, const Node *draft) {
   return starts;
 }
 
-static Nodes with_starts(Arena *arena, Nodes arrays, Nodes starts) {
-  Nodes operands = nodes_copy(arena, arrays);
-  EACH (start, starts) PUSH(arena, &operands, *start);
-  return operands;
-}
-
-static Node *build_dynamic_slice(Builder *b, Node *x, Nodes starts, Ints sizes) {
-  return build(b, (Draft){OP_DYNAMIC_SLICE, with_starts(b->arena, NODES(x), starts),
-                          ATTRS({ATTR_SIZES, .ints = sizes})});
-}
-
 static Node *simplify_gather(Builder *b, const Node *draft) {
   if (!has_one_index_vector(draft)) return NULL;
   Node *slice = build_dynamic_slice(b, node_operand(draft, 0), build_starts(b, draft),
@@ -96,7 +85,7 @@ static Node *simplify_scatter(Builder *b, const Node *draft) {
   Node *update = build_reshape(b, node_operand(draft, 2), sizes);
   if (!replaces) update = build_binary(b, monoid, old, update);
   update = build_select(b, build_fits(b, starts, sizes, x->shape.dims), update, old);
-  return build(b, (Draft){OP_UPDATE_SLICE, with_starts(b->arena, NODES(x, update), starts)});
+  return build_update_slice(b, x, update, starts);
 }
 
 Node *simplify_indexing(Builder *b, const Node *draft) {

@@ -1,4 +1,5 @@
 // The steps that are not kernels: routines, collectives, calls to the host, and control flow.
+#include "passes/expand.h"
 #include "plan/exchange.h"
 #include "plan/scope.h"
 #include "plan/views.h"
@@ -219,7 +220,9 @@ void draft_step(Scope *scope, const Node *node) {
     draft_add(scope->draft, action_on_operands(scope, STEP_DEVICE_ID, node));
     break;
   default:
-    if (node_is_exchange(node))
+    if (call_only_allocates(node))
+      scope_allocate(scope, node);
+    else if (node_is_exchange(node))
       draft_add(scope->draft, action_on_operands(scope, STEP_EXCHANGE, node));
     else
       draft_host_call(scope, node);

@@ -403,17 +403,12 @@ Fusion fusion_choose(Arena *arena, const Function *function, const bool *writabl
                writable,
                options,
                NEW(arena, Home, count),
-               NEW(arena, int, count),
+               function_users(arena, function),
                NEW(arena, bool, count),
                NEW(arena, Price, count),
                NEW(arena, Use, count),
                NEW(arena, Need, count)};
-  EACH (node, function->nodes)
-    EACH (operand, (*node)->operands) c.users[(*operand)->id]++;
-  EACH (result, function->results) {
-    c.users[(*result)->id]++;
-    need(&c, *result, NEED_DENSE);
-  }
+  EACH (result, function->results) need(&c, *result, NEED_DENSE);
   views_find(arena, function, c.users, pass_is_on(options, PASS_LAYOUT), c.homes);
   EACH (node, function->nodes) mark_overwritten(&c, *node);
   EACH (node, function->nodes) c.prices[(*node)->id] = price_of(&c, *node);

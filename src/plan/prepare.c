@@ -1,4 +1,5 @@
 #include "graph/builder.h"
+#include "passes/expand.h"
 #include "passes/rebuild.h"
 #include "passes/trips.h"
 #include "plan/draft.h"
@@ -177,6 +178,23 @@ static bool prepare_node(Builder *b, const Node *draft, Nodes *values) {
   return draft->op == OP_WHILE && rotate_loop(b, draft, values);
 }
 
+// The arrays that a loop writes whole, a row on each trip, and never reads, start as unset memory.
+static Nodes with_unset_outputs(Builder *b, const Node *loop, Nodes operands) {
+  Counter counter;
+  if (loop->op != OP_WHILE || !loop_counter(loop, &counter)) return operands;
+  const Function *test = loop->regions.at[0], *body = loop->regions.at[1];
+  const int *users = function_users(b->arena, body), *testers = function_users(b->arena, test);
+  for (int i = 0; i < operands.count; i++) {
+    const Node *next = body->results.at[i], *old = body->parameters.at[i];
+    if (next->op == OP_UPDATE_SLICE && node_operand(next, 0) == old && users[old->id] == 1 &&
+        users[next->id] == 1 && !testers[test->parameters.at[i]->id] &&
+        counter_walks_rows(counter, next, &(Progression){0}) &&
+        counter.trips == old->shape.dims.at[0])
+      operands.at[i] = build_allocation(b, old->shape);
+  }
+  return operands;
+}
+
 // Each array that a loop or an update starts from is filled by itself, not copied from a shared
 // one.
 static Nodes with_own_fills(Builder *b, const Node *user, Nodes operands) {
@@ -210,6 +228,7 @@ static Function *prepare_function(Arena *arena, Preparer *preparer, Function *fu
            op_has_scalar_regions(node->op) ? *region : prepare_function(arena, preparer, *region));
     b.source = node->source;
     Nodes operands = with_own_fills(&b, node, nodes_map(arena, node->operands, values));
+    if (pass_is_on(preparer->options, PASS_SCAN)) operands = with_unset_outputs(&b, node, operands);
     Nodes results = build_like(&b, node, operands, regions);
     for (int i = 0; i < results.count; i++) values[node->results.at[i]->id] = results.at[i];
   }

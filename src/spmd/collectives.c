@@ -52,24 +52,10 @@ Nodes starts_along(Builder *b, const Node *x, int dim, Node *start) {
   return starts;
 }
 
-static Nodes followed_by(Arena *arena, Nodes front, Nodes back) {
-  EACH (node, back) PUSH(arena, &front, *node);
-  return front;
-}
-
-Node *build_dynamic_slice(Builder *b, Node *x, Nodes starts, Ints sizes) {
-  return build(b, (Draft){OP_DYNAMIC_SLICE, followed_by(b->arena, NODES(x), starts),
-                          ATTRS({ATTR_SIZES, .ints = sizes})});
-}
-
 Node *build_dynamic_slice_axis(Builder *b, Node *x, int dim, Node *start, int64_t size) {
   Ints sizes = ints_copy(b->arena, x->shape.dims);
   sizes.at[dim] = size;
   return build_dynamic_slice(b, x, starts_along(b, x, dim, start), sizes);
-}
-
-Node *build_update_slice(Builder *b, Node *x, Node *update, Nodes starts) {
-  return build(b, (Draft){OP_UPDATE_SLICE, followed_by(b->arena, NODES(x, update), starts)});
 }
 
 // The groups of partitions that differ only in `digits`, in each of `replica_count` replicas.

@@ -24,9 +24,7 @@ Node *build_on_first(Spmd s, Node *x, DigitSet set, Node *otherwise);
 Node *build_mask(Builder *b, Node *x, int dim, Node *start, int64_t size, Node *fill);
 // Starts for a dynamic slice of `x`, that are zero but for `dim`.
 Nodes starts_along(Builder *b, const Node *x, int dim, Node *start);
-Node *build_dynamic_slice(Builder *b, Node *x, Nodes starts, Ints sizes);
 Node *build_dynamic_slice_axis(Builder *b, Node *x, int dim, Node *start, int64_t size);
-Node *build_update_slice(Builder *b, Node *x, Node *update, Nodes starts);
 
 Node *build_all_reduce(Spmd s, Node *x, Digits digits, Op op);
 Node *build_reduce_scatter(Spmd s, Node *x, Digits digits, int dim);

@@ -1,0 +1,64 @@
+// Work that a loop does before its first trip. For all trips at once, small arrays fill the lanes
+// and the cores: a trip's random numbers, or the projection of its input.
+#include "passes/scan.h"
+
+enum {
+  // In ops for each element, counting a costly one as ten. Less is no dearer than storing it.
+  LEAST_WORK = 16,
+  COSTLY_WORK = 10,
+  MOST_ELEMENTS_WITHOUT_DOT = 1024, // A trip's own kernel does as well on more.
+};
+
+typedef struct {
+  int64_t work;
+  bool has_dot, is_too_large;
+} Cost;
+
+static Cost cost_of(const Scan *scan, const Node *node, const Cost *costs) {
+  Cost cost = {op_has(node->op, TRAIT_COSTLY) ? COSTLY_WORK : !op_has(node->op, TRAIT_MOVES),
+               node->op == OP_DOT && node_ints(node, ATTR_LHS_CONTRACTING).count,
+               !scan_can_hold(scan, node)};
+  if (node->op == OP_DYNAMIC_SLICE || node->op == OP_GATHER) return cost; // Indexes are no work.
+  EACH (operand, node->operands) {
+    Cost part = costs[(*operand)->id];
+    cost.work = min64(cost.work + part.work, LEAST_WORK);
+    cost.has_dot |= part.has_dot;
+    cost.is_too_large |= part.is_too_large;
+  }
+  return cost;
+}
+
+static bool is_worth_moving(const Node *node, Cost cost) {
+  bool is_small = node_elements(node) <= MOST_ELEMENTS_WITHOUT_DOT;
+  return !op_has(node->op, TRAIT_MOVES) && !cost.is_too_large &&
+         (cost.has_dot || (is_small && cost.work >= LEAST_WORK));
+}
+
+// By id, the last nodes that can move; or NULL if there is none.
+static bool *choose_moved(const Scan *scan) {
+  Arena *arena = scan->outer->arena;
+  Nodes nodes = scan->body->nodes;
+  Cost *costs = NEW(arena, Cost, nodes.count);
+  EACH (node, nodes)
+    if (scan->variations[(*node)->id] == SET_BY_TRIP)
+      costs[(*node)->id] = cost_of(scan, *node, costs);
+  bool *is_wanted = NEW(arena, bool, nodes.count), *is_moved = NEW(arena, bool, nodes.count);
+  bool any = false;
+  EACH (result, scan->body->results) is_wanted[(*result)->id] = true;
+  for (int id = nodes.count - 1; id >= 0; id--) {
+    const Node *node = nodes.at[id];
+    if (!is_wanted[id] && !node_has_effects(node)) continue;
+    any |= is_moved[id] = is_worth_moving(node, costs[id]);
+    EACH (operand, node->operands) is_wanted[(*operand)->id] |= !is_moved[id];
+  }
+  return any ? is_moved : NULL;
+}
+
+static Node *move_ahead(ScanEdit *edit, const Node *node, void *is_moved) {
+  return ((bool *)is_moved)[node->id] ? scan_take_trip(edit, scan_build_before(edit, node)) : NULL;
+}
+
+void scan_work_ahead(Scan *scan) {
+  bool *is_moved = choose_moved(scan);
+  if (is_moved) scan_edit(scan, move_ahead, is_moved);
+}
