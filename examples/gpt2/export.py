@@ -1,7 +1,9 @@
 """Exports one decoding step of GPT-2 as StableHLO, or generates text with it in JAX."""
 
 import argparse
+import json
 import shutil
+import struct
 import time
 from pathlib import Path
 
@@ -66,6 +68,29 @@ def generate(weights: Weights, cache: Cache, prompt: str, count: int) -> None:
     print(f"{count / seconds:.1f} tokens/s")
 
 
+def write_weights(source: str, target: Path) -> None:
+    """Pads the file's index to a cache line, so that the tensors can be used where they lie."""
+    with open(source, "rb") as original, target.open("wb") as copy:
+        index = original.read(*struct.unpack("<Q", original.read(8)))
+        index += b" " * (-(8 + len(index)) % 64)
+        copy.write(struct.pack("<Q", len(index)) + index)
+        shutil.copyfileobj(original, copy)
+
+
+def write_vocabulary(source: str, target: Path) -> None:
+    """Writes what tokenizer.c reads."""
+    # vocab.json spells a printable byte as that code point, and the others, in order, from 256 up.
+    hidden = [*range(33), *range(127, 161), 173]
+    unescape = {256 + rank: byte for rank, byte in enumerate(hidden)}
+    tokens = json.loads(Path(source).read_bytes())
+    spellings = [
+        text.translate(unescape).encode("latin-1") for text in sorted(tokens, key=tokens.get)
+    ]
+    order = sorted(range(len(spellings)), key=spellings.__getitem__)
+    text = b"".join(bytes([len(spelling)]) + spelling for spelling in spellings)
+    target.write_bytes(struct.pack(f"<{len(order)}i", *order) + text)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     action = parser.add_mutually_exclusive_group(required=True)
@@ -85,11 +110,11 @@ def main() -> None:
         generate(weights, cache, options.prompt, options.tokens)
         return
     options.out.mkdir(parents=True, exist_ok=True)
-    # The debug information names the parameters, which is how generate.c finds their weights.
+    # The debug information names the parameters, which is how the C programs find their weights.
     program = jitted_step.lower(weights, cache, 0, 0).as_text(debug_info=True)
     (options.out / "step.mlir").write_text(program)
-    shutil.copyfile(weights_file, options.out / "model.safetensors")
-    shutil.copyfile(hf_hub_download(MODEL, "vocab.json"), options.out / "vocab.json")
+    write_weights(weights_file, options.out / "model.safetensors")
+    write_vocabulary(hf_hub_download(MODEL, "vocab.json"), options.out / "vocabulary.bin")
 
 
 if __name__ == "__main__":

@@ -1,64 +1,48 @@
 #include "tokenizer.h"
 
-#include <jansson.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 #include <wctype.h>
 
-enum { VOCABULARY = 50257, LONGEST_TOKEN = 128, NO_TOKEN = INT32_MAX };
+enum { VOCABULARY = 50257, MOST_SPELLING_BYTES = 1 << 19, NO_TOKEN = INT32_MAX };
 
 typedef struct {
-  unsigned char bytes[LONGEST_TOKEN];
+  const unsigned char *bytes;
   size_t size;
 } Spelling;
 
+// The file holds the tokens in the order of their spellings, and then each token's size and bytes.
 struct Tokenizer {
-  json_t *ids; // From a token's bytes to its number.
+  int32_t sorted[VOCABULARY];
+  unsigned char text[MOST_SPELLING_BYTES];
   Spelling spellings[VOCABULARY];
 };
 
-// vocab.json writes a printable byte as that code point, and the others, in order, from 256 up.
-static unsigned char byte_of(int code_point) {
-  enum { LOW_BYTES = 33, MIDDLE_BYTES = 34, DELETE = 127, SOFT_HYPHEN = 173 };
-  if (code_point < 256) return (unsigned char)code_point;
-  int rank = code_point - 256;
-  if (rank < LOW_BYTES) return (unsigned char)rank;
-  return rank < LOW_BYTES + MIDDLE_BYTES ? (unsigned char)(DELETE + rank - LOW_BYTES) : SOFT_HYPHEN;
-}
-
-static Spelling unescape(const unsigned char *utf8) {
-  Spelling spelling = {0};
-  while (*utf8 && spelling.size < LONGEST_TOKEN) {
-    int code_point = *utf8++;
-    if (code_point >= 0x80) code_point = (code_point & 0x1f) << 6 | (*utf8++ & 0x3f);
-    spelling.bytes[spelling.size++] = byte_of(code_point);
+static bool read_vocabulary(Tokenizer *tokenizer, FILE *file) {
+  if (fread(tokenizer->sorted, sizeof tokenizer->sorted, 1, file) != 1) return false;
+  size_t size = fread(tokenizer->text, 1, sizeof tokenizer->text, file), at = 0;
+  for (int i = 0; i < VOCABULARY; i++) {
+    if (at >= size || (uint32_t)tokenizer->sorted[i] >= VOCABULARY) return false;
+    tokenizer->spellings[i] = (Spelling){tokenizer->text + at + 1, tokenizer->text[at]};
+    at += 1 + tokenizer->spellings[i].size;
   }
-  return spelling;
+  return at == size;
 }
 
 Tokenizer *tokenizer_load(const char *path) {
-  json_t *vocabulary = json_load_file(path, 0, NULL), *id;
-  Tokenizer *tokenizer =
-      json_object_size(vocabulary) == VOCABULARY ? calloc(1, sizeof *tokenizer) : NULL;
-  if (tokenizer) {
-    tokenizer->ids = json_object();
-    const char *key;
-    json_object_foreach(vocabulary, key, id) {
-      Spelling *spelling = &tokenizer->spellings[(size_t)json_integer_value(id) % VOCABULARY];
-      *spelling = unescape((const unsigned char *)key);
-      json_object_setn_nocheck(tokenizer->ids, (const char *)spelling->bytes, spelling->size, id);
-    }
-  }
-  json_decref(vocabulary);
-  return tokenizer;
+  FILE *file = fopen(path, "rb");
+  if (!file) return NULL;
+  Tokenizer *tokenizer = malloc(sizeof *tokenizer);
+  bool is_read = tokenizer && read_vocabulary(tokenizer, file);
+  fclose(file);
+  if (is_read) return tokenizer;
+  free(tokenizer);
+  return NULL;
 }
 
-void tokenizer_free(Tokenizer *tokenizer) {
-  json_decref(tokenizer->ids);
-  free(tokenizer);
-}
+void tokenizer_free(Tokenizer *tokenizer) { free(tokenizer); }
 
 void tokenizer_print(const Tokenizer *tokenizer, int32_t token, FILE *stream) {
   const Spelling *spelling = &tokenizer->spellings[token];
@@ -98,9 +82,24 @@ static const char *end_of_word(const char *text) {
 
 // Merging bytes into tokens
 
+typedef struct {
+  const Tokenizer *tokenizer;
+  const char *bytes;
+  size_t size;
+} Sought;
+
+static int compare(const void *key, const void *token) {
+  const Sought *sought = key;
+  Spelling other = sought->tokenizer->spellings[*(const int32_t *)token];
+  int order =
+      memcmp(sought->bytes, other.bytes, sought->size < other.size ? sought->size : other.size);
+  return order ? order : (sought->size > other.size) - (sought->size < other.size);
+}
+
 static int32_t find(const Tokenizer *tokenizer, const char *bytes, size_t size) {
-  json_t *id = json_object_getn(tokenizer->ids, bytes, size);
-  return id ? (int32_t)json_integer_value(id) : NO_TOKEN;
+  const int32_t *token = bsearch(&(Sought){tokenizer, bytes, size}, tokenizer->sorted, VOCABULARY,
+                                 sizeof *token, compare);
+  return token ? *token : NO_TOKEN;
 }
 
 // Tokens are numbered in the order in which their merges were learned, so the lowest goes first.

@@ -1,4 +1,4 @@
-// GPT-2's byte-pair encoding, from its vocab.json.
+// GPT-2's byte-pair encoding, from the vocabulary that export.py writes.
 #pragma once
 
 #include <stdint.h>

@@ -8,6 +8,7 @@ import jax
 
 from systolic._advice import BatchSizes, Plan, best_batch_size, plan
 from systolic._estimate import Estimate, estimate
+from systolic._export import Exported, export
 from systolic._library import library_path
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "Estimate",
     "best_batch_size",
     "estimate",
+    "Exported",
+    "export",
     "Plan",
     "plan",
     "library_path",
