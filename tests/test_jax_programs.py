@@ -10,6 +10,7 @@ import pytest
 from jax import lax
 from jax.experimental import checkify, io_callback, serialize_executable, sparse
 from jax.experimental.buffer_callback import buffer_callback
+from jax.experimental.custom_partitioning import custom_partitioning
 from numpy.testing import assert_allclose, assert_array_equal
 
 from command import succeed
@@ -127,6 +128,37 @@ def test_asynchronous_collectives(devices, name, options):
     program = compiled(both, x)
     assert_array_equal(*program(x))
     assert program.as_text().startswith("HloModule")
+
+
+def test_custom_partitioning_shards_the_body(devices):
+    @custom_partitioning
+    def row_sums(x):
+        return x.sum(axis=1)
+
+    def partition(mesh, operands, result):
+        return mesh, row_sums, result.sharding, (operands[0].sharding,)
+
+    row_sums.def_partition(partition, sharding_rule="i j -> i")
+    rows = jax.NamedSharding(jax.sharding.Mesh(devices, "i"), jax.P("i"))
+    x = jax.device_put(np.arange(32.0).reshape(16, 2), rows)
+    program = compiled(row_sums, x)
+    assert_array_equal(program(x), 4 * np.arange(16) + 1)
+    assert "all-gather" not in program.as_text()
+
+
+def test_a_future_may_be_ordered(devices):
+    from jax._src.lax.parallel import all_gather_start
+
+    mesh = jax.sharding.Mesh(devices, "i")
+
+    @jax.shard_map(mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P(), check_vma=False)
+    def gather(x):
+        future = all_gather_start(x, "i", tiled=True)
+        jax.ffi.ffi_call("control_dep", (), has_side_effect=True)(x, getattr(future, "x", x))
+        return future.done()
+
+    x = jax.device_put(np.arange(8), jax.NamedSharding(mesh, jax.P("i")))
+    assert_array_equal(jax.jit(gather)(x), np.arange(8))
 
 
 def test_the_text_is_simplified():

@@ -1,7 +1,9 @@
 """Systolic as a JAX backend. Select it with JAX_PLATFORMS=systolic; nothing needs importing."""
 
 import functools
+import os
 import re
+from pathlib import Path
 from typing import NoReturn
 
 import jax
@@ -37,8 +39,8 @@ def _unsupported(cause: object) -> RuntimeError:
     )
 
 
-def _is_selected() -> bool:
-    return PLATFORM in (getattr(jax.config, "jax_platforms", None) or "").split(",")
+def _is_selected(platform: str) -> bool:
+    return platform in (getattr(jax.config, "jax_platforms", None) or "").split(",")
 
 
 def _jax_is_too_old() -> bool:
@@ -62,7 +64,11 @@ def _fail(error: Exception) -> NoReturn:
 
 def register() -> None:
     """Offers the backend to JAX if `jax_platforms` names it. JAX calls this as it starts."""
-    if not _is_selected():
+    if _is_selected("tpu") and Path(os.environ.get("TPU_LIBRARY_PATH", "")).match("libsystolic*"):
+        from systolic import _jax_internals
+
+        _jax_internals.inline_custom_partitioning()
+    if not _is_selected(PLATFORM):
         return
     try:
         _install()

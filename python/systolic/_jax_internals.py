@@ -15,18 +15,29 @@ from typing import Any, NoReturn
 import jax
 import jax.dlpack
 import numpy as np
-from jax._src import array, buffer_callback, callback, compilation_cache, config, dlpack, xla_bridge
+from jax._src import (
+    array,
+    buffer_callback,
+    callback,
+    compilation_cache,
+    config,
+    custom_partitioning,
+    dlpack,
+    xla_bridge,
+)
 from jax._src.interpreters import mlir, pxla
 from jax._src.lax import lax
 from jax._src.lib import _jax, xla_client
 from jax.extend.backend import get_default_device
+from jax.extend.core import jaxpr_as_fun
 from jax.interpreters import mlir as public_mlir
 
 from systolic._library import HandlerRegistry
 
 # Their CPU rules work around XLA: a loop to shorten its compilation, padding to avoid its crash.
-# The general rules make faster code here. The sparse product's calls a kernel private to jaxlib.
-_BETTER_WITHOUT_CPU_RULE = frozenset({"threefry2x32", "select_and_scatter_add", "bcsr_dot_general"})
+# The general rules make faster code here. The sparse product's calls a kernel private to jaxlib,
+# and that of erfc is a formula tuned for XLA.
+_BETTER_WITHOUT_CPU_RULE = {"threefry2x32", "select_and_scatter_add", "bcsr_dot_general", "erfc"}
 
 # jaxlib would expand these into XLA's formulas; ours are shorter and more accurate.
 _SPECIAL_FUNCTIONS = ("erfc", "erf_inv", "lgamma", "digamma", "polygamma", "zeta", "bessel_i1e")
@@ -43,6 +54,7 @@ def install(platform: str, library: Path) -> None:
     _lower_as_cpu(platform)
     _reuse_contexts(platform)
     _add_rules(platform)
+    inline_custom_partitioning()
     _allow_callbacks(platform)
     _allow_persistent_cache(platform)
     _allow_lowered_costs(platform)
@@ -80,7 +92,7 @@ def _register_backend(platform: str, library: Path) -> None:
 
 
 def _lower_as_cpu(platform: str) -> None:
-    """As the platform "gpu" is lowered as "cuda". So rules, branches and exports for "cpu" apply."""
+    """As "gpu" is lowered as "cuda". So rules, branches and exports for "cpu" apply."""
     original = xla_bridge.canonicalize_platform
 
     def canonicalize(name: str) -> str:
@@ -115,15 +127,15 @@ def _giving_way(platform: str, entry: Any, rule: Callable[..., Any]) -> Any:
 class _CpuRules(dict[Any, Any]):
     """The CPU's lowering rules. Some give way to the general ones, whenever they are registered."""
 
-    def __init__(self, platform: str, names: set[str]) -> None:
+    def __init__(self, platform: str) -> None:
         super().__init__()
-        self._platform, self._names = platform, names
+        self._platform = platform
 
     def __setitem__(self, primitive: Any, entry: Any) -> None:
         def general(*args: Any, **params: Any) -> Any:
             return mlir._lowerings[primitive].rule(*args, **params)
 
-        if primitive.name in self._names:
+        if primitive.name in _BETTER_WITHOUT_CPU_RULE:
             entry = _giving_way(self._platform, entry, general)
         super().__setitem__(primitive, entry)
 
@@ -134,10 +146,27 @@ def _add_rules(platform: str) -> None:
     mlir._uncacheable_primitives.add(buffer_callback.buffer_callback_p)
     for primitive, rule in ours.items():
         mlir._lowerings[primitive] = _giving_way(platform, mlir._lowerings[primitive], rule)
-    rules = _CpuRules(platform, {*_BETTER_WITHOUT_CPU_RULE, *_SPECIAL_FUNCTIONS})
+    rules = _CpuRules(platform)
     for primitive, entry in mlir._platform_specific_lowerings["cpu"].items():
         rules[primitive] = entry
     mlir._platform_specific_lowerings["cpu"] = rules
+
+
+@functools.cache
+def inline_custom_partitioning() -> None:
+    """Our partitioner shards the function's body, on virtual TPUs too.
+
+    PJRT has a way to ask `partition`, but jaxlib's answer is not a portable artifact.
+    """
+    primitive = custom_partitioning.custom_partitioning_p
+    entry = mlir._lowerings[primitive]
+
+    def rule(ctx: Any, *args: Any, **params: Any) -> Any:
+        if "Systolic" not in getattr(ctx.module_context.backend, "platform_version", ""):
+            return entry.rule(ctx, *args, **params)
+        return mlir.lower_fun(jaxpr_as_fun(params["call"]), multiple_results=True)(ctx, *args)
+
+    mlir._lowerings[primitive] = dataclasses.replace(entry, rule=rule)
 
 
 def _keeping(name: str) -> Callable[..., Any]:
@@ -158,9 +187,9 @@ def _reuse_contexts(platform: str) -> None:
 
     @_wrap(mlir.ModuleContext, "__init__")
     def initialize(original: Any, module_context: Any, **fields: Any) -> None:
-        if getattr(fields.get("backend"), "platform", None) == platform and not fields.get(
-            "context"
-        ):
+        is_ours = getattr(fields.get("backend"), "platform", None) == platform
+        # A module lowered in the middle of another would land at its insertion point.
+        if is_ours and not fields.get("context") and mlir.ir.Context.current is None:
             if not getattr(local, "turns", None):
                 local.turns = [mlir.make_ir_context()] * _MODULES_PER_CONTEXT
             fields["context"] = local.turns.pop()

@@ -107,11 +107,15 @@ static Ints import_aliases(const Import *im) {
 static Ints import_layouts(const Import *im) {
   static const char *const names[] = {"operand_layouts", "result_layouts"};
   Ints joined = NO_INTS;
-  for (int i = 0; i < COUNT_OF(names); i++) {
-    MlirAttrs layouts = optional_items(im, names[i]);
-    EACH (layout, layouts) {
-      Ints order = import_ints(im, names[i], *layout);
+  for (int side = 0; side < COUNT_OF(names); side++) {
+    MlirAttrs layouts = optional_items(im, names[side]);
+    Shapes shapes = side ? im->shapes : nodes_shapes(im->arena, im->operands);
+    for (int i = 0; i < layouts.count; i++) {
+      Ints order = import_ints(im, names[side], layouts.at[i]);
       EACH (axis, order) PUSH(im->arena, &joined, *axis);
+      // A future states no layout, and its array is row-major.
+      for (int axis = !order.count && i < shapes.count ? shapes.at[i].dims.count : 0; axis--;)
+        PUSH(im->arena, &joined, axis);
     }
   }
   return joined;
@@ -163,7 +167,7 @@ static const struct {
     {"collective-permute-done",  import_identity},
     {"reduce-scatter-done",      import_identity},
     {"compute-on-done",          import_identity},
-    {"cpu_digamma_ffi",          import_plain, OP_DIGAMMA},
+    {"cpu_digamma_ffi",          import_signed_digamma},
     {"cpu_lgamma_ffi",           import_plain, OP_LGAMMA},
     {"xla.async_dynamic_update_slice_start", import_plain, OP_UPDATE_SLICE},
     {"xla.async_dynamic_update_slice_done",  import_identity},

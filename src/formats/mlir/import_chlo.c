@@ -95,3 +95,12 @@ Nodes import_log2(Import *im) {
   log = build_select(b, is_power, build_unary(b, OP_ROUND_EVEN, log), log);
   return import_value(im, build_convert(b, log, x->shape.dtype));
 }
+
+// jaxlib's own kernel, unlike CHLO's op, is infinite at zero.
+Nodes import_signed_digamma(Import *im) {
+  Builder *b = im->b;
+  Node *x = import_operand(im, 0, 1);
+  Node *is_zero = build_compare(b, COMPARE_EQ, x, build_full(b, x->shape, 0));
+  Node *pole = build_binary(b, OP_DIVIDE, build_full(b, x->shape, -1), x);
+  return import_value(im, build_select(b, is_zero, pole, build_unary(b, OP_DIGAMMA, x)));
+}

@@ -115,7 +115,7 @@ ImportRule import_constraint, import_named_computation, import_manual_computatio
 
 // import_chlo.c
 ImportRule import_broadcasting, import_constant_like, import_conjugate, import_square;
-ImportRule import_exp2, import_log2;
+ImportRule import_exp2, import_log2, import_signed_digamma;
 ImportRule import_is_inf, import_is_positive_inf, import_is_negative_inf;
 
 // import_legacy.c
