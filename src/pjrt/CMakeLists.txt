@@ -9,7 +9,8 @@ if(${CMAKE_CURRENT_SOURCE_DIR}/messages.proto IS_NEWER_THAN
 endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS messages.proto)
 
-target_sources(core PRIVATE types.c ${CMAKE_CURRENT_BINARY_DIR}/messages.pb-c.c)
-set_source_files_properties(../plugin/options.c TARGET_DIRECTORY core PROPERTIES
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+target_sources(core PRIVATE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/messages.pb-c.c)
+set_source_files_properties(wire.c ../plugin/options.c TARGET_DIRECTORY core PROPERTIES
                             COMPILE_OPTIONS "-isystem;${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(core PUBLIC ${PROTOBUF_C})

@@ -65,6 +65,7 @@ enum {
   PJRT_NamedValue_kInt64,
   PJRT_NamedValue_kInt64List,
   PJRT_NamedValue_kFloat,
+  PJRT_NamedValue_kBool,
 };
 
 typedef struct PJRT_NamedValue {
@@ -77,6 +78,7 @@ typedef struct PJRT_NamedValue {
     int64_t int64_value;
     const int64_t *int64_array_value;
     float float_value;
+    bool bool_value;
   };
   size_t value_size;
 } PJRT_NamedValue;
@@ -89,7 +91,12 @@ typedef struct PJRT_Program {
   size_t format_size;
 } PJRT_Program;
 
-enum { PJRT_HostBufferSemantics_kImmutableZeroCopy = 2, PJRT_HostBufferSemantics_kMutableZeroCopy };
+enum {
+  PJRT_HostBufferSemantics_kImmutableOnlyDuringCall,
+  PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes,
+  PJRT_HostBufferSemantics_kImmutableZeroCopy,
+  PJRT_HostBufferSemantics_kMutableZeroCopy,
+};
 enum { PJRT_Buffer_MemoryLayout_Type_Tiled, PJRT_Buffer_MemoryLayout_Type_Strides };
 
 typedef struct PJRT_Buffer_MemoryLayout_Tiled {
@@ -172,6 +179,15 @@ typedef struct PJRT_ExecuteOptions {
 #define VOID_FUNCTION PJRT_ARGS
 #define OTHER(name)
 #include "pjrt/functions.def"
+
+// Slots that we call in other plugins, and that ours does not fill.
+// clang-format off
+PJRT_ARGS(TopologyDescription_Create, const char *topology_name; size_t topology_name_size;
+          const PJRT_NamedValue *create_options; size_t num_options; PJRT_TopologyDescription *topology;)
+PJRT_ARGS(TopologyDescription_Destroy, PJRT_TopologyDescription *topology;)
+PJRT_ARGS(Compile, const PJRT_TopologyDescription *topology; const PJRT_Program *program;
+          const char *compile_options; size_t compile_options_size; PJRT_Client *client; PJRT_Executable *executable;)
+// clang-format on
 
 typedef struct PJRT_Api {
   PJRT_HEAD;

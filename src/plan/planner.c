@@ -5,6 +5,7 @@
 #include "plan/contraction.h"
 #include "plan/draft.h"
 #include "plan/exchange.h"
+#include "plan/host_calls.h"
 #include "routines/contraction/contraction.h"
 
 #include <string.h>
@@ -86,37 +87,9 @@ static double write_routine(Writer *w, Action *action, Step *step, int position,
   return routine->flops ? routine->flops(job) : 0;
 }
 
-static HostCallKind host_call_kind(Op op) {
-  switch (op) {
-  case OP_SEND: return HOST_SEND;
-  case OP_RECV: return HOST_RECV;
-  case OP_INFEED: return HOST_INFEED;
-  case OP_OUTFEED: return HOST_OUTFEED;
-  default: return HOST_CUSTOM_CALL;
-  }
-}
-
 static void write_host_call(Writer *w, const Node *node, Step *step) {
-  int operands = node->operands.count, count = operands + node->results.count;
-  HostArray *arrays = NEW(w->out, HostArray, count);
-  for (int i = 0; i < count; i++) {
-    Shape shape = (i < operands ? node_operand(node, i) : node->results.at[i - operands])->shape;
-    arrays[i] = (HostArray){shape.dtype, ints_copy(w->out, shape.dims)};
-  }
-  Bytes name = node_bytes(node, ATTR_NAME), config = node_bytes(node, ATTR_CONFIG);
-  Source at = node->source;
   step->index = w->host_calls.count;
-  PUSH(w->out, &w->host_calls,
-       (HostCall){.kind = host_call_kind(node->op),
-                  .target = arena_string(w->out, name.at, name.size),
-                  .config = {arena_string(w->out, config.at, config.size), config.size},
-                  .api_version = (int)node_int(node, ATTR_API_VERSION),
-                  .channel = node_int(node, ATTR_CHANNEL),
-                  .place =
-                      at.file ? arena_format(w->out, "%s:%d:%d", at.file, at.line, at.column) : "",
-                  .operand_count = operands,
-                  .result_count = node->results.count,
-                  .arrays = arrays});
+  PUSH(w->out, &w->host_calls, describe_host_call(w->out, node));
 }
 
 static void write_exchange(Writer *w, const Node *node, Step *step) {

@@ -1,4 +1,5 @@
 // Making, saving and destroying executables.
+#include "pjrt/wire.h"
 #include "plugin/executable.h"
 #include "plugin/ffi.h"
 #include "plugin/options.h"
@@ -59,8 +60,9 @@ static void build_executable(void *context) {
   sy_compile_options options = read_plugin_options(arena, sections[SECTION_PJRT_OPTIONS]);
   sy_status status = compile_source(executable, options);
   if (status) arena_raise(arena, status);
-  executable->device_assignment =
-      write_assignment(arena, sy_executable_signature(executable->compiled), options.devices);
+  const sy_signature *signature = sy_executable_signature(executable->compiled);
+  executable->device_assignment = write_assignment(arena, signature->replica_count,
+                                                   signature->partition_count, options.devices);
   compiled_describe(executable);
 }
 

@@ -1,6 +1,7 @@
 #include "plugin/options.h"
 
 #include "base/ints.h"
+#include "pjrt/wire.h"
 
 #include <limits.h>
 #include <messages.pb-c.h>
@@ -102,35 +103,13 @@ sy_compile_options read_plugin_options(Arena *arena, Bytes message) {
   return options;
 }
 
-static Bytes pack(Arena *arena, const ProtobufCMessage *message) {
-  uint8_t *bytes = NEW(arena, uint8_t, protobuf_c_message_get_packed_size(message));
-  return (Bytes){(char *)bytes, protobuf_c_message_pack(message, bytes)};
-}
-
-Bytes write_assignment(Arena *arena, const sy_signature *signature, const int *devices) {
-  Wire__DeviceAssignment assignment = WIRE__DEVICE_ASSIGNMENT__INIT;
-  int replicas = assignment.replica_count = signature->replica_count;
-  int partitions = assignment.partition_count = signature->partition_count;
-  assignment.n_partitions = (size_t)partitions;
-  assignment.partitions = NEW(arena, Wire__Partition *, partitions);
-  for (int i = 0; i < partitions; i++) {
-    Wire__Partition *partition = assignment.partitions[i] = NEW(arena, Wire__Partition, 1);
-    wire__partition__init(partition);
-    partition->n_device_of_replica = (size_t)replicas;
-    partition->device_of_replica = NEW(arena, int64_t, replicas);
-    for (int replica = 0, at = i; replica < replicas; replica++, at += partitions)
-      partition->device_of_replica[replica] = devices ? devices[at] : at;
-  }
-  return pack(arena, &assignment.base);
-}
-
 Bytes write_sharding(Arena *arena, const sy_port *port) {
   const sy_sharding *sharding = &port->sharding;
   Ints grid = {(int64_t *)sharding->tiles, port->shape.rank};
   Wire__Sharding wire = WIRE__SHARDING__INIT;
   if (ints_all_equal(grid, 1) && (sharding->unreduced == 1 || sharding->replicated == 1)) {
     if (sharding->unreduced > 1) wire.kind = WIRE__SHARDING__KIND__UNREDUCED;
-    return pack(arena, &wire.base);
+    return wire_pack(arena, &wire.base);
   }
   Wire__Sharding__Kind last_axes[] = {WIRE__SHARDING__KIND__UNREDUCED,
                                       WIRE__SHARDING__KIND__REPLICATED};
@@ -146,5 +125,5 @@ Bytes write_sharding(Arena *arena, const sy_port *port) {
   wire.n_grid = (size_t)grid.count;
   wire.partitions = (int64_t *)sharding->partitions;
   wire.n_partitions = (size_t)ints_product(grid);
-  return pack(arena, &wire.base);
+  return wire_pack(arena, &wire.base);
 }

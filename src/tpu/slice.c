@@ -1,6 +1,8 @@
 // From Google's names to grids of chips.
 #include "tpu/slice.h"
 
+#include "tpu/discovery.h"
+
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -35,11 +37,13 @@ static const Chip *take_chip(const char **text, int *slice_count) {
 
 static bool names_a_file(const char *name) {
   const char *suffix = strrchr(name, '.');
-  return suffix && !strcasecmp(suffix, ".json");
+  return strncasecmp(name, "pjrt:", strlen("pjrt:")) != 0 && suffix && !strcasecmp(suffix, ".json");
 }
 
+static bool is_virtual(const char *name) { return !strcasecmp(name, "virtual"); }
+
 bool names_a_slice(const char *name) {
-  return names_a_file(name) || take_chip(&name, &(int){0}) != NULL;
+  return is_virtual(name) || names_a_file(name) || take_chip(&name, &(int){0}) != NULL;
 }
 
 static int pod_rank(const Chip *chip) { return chip->pod_dims[2] ? 3 : 2; }
@@ -142,6 +146,7 @@ void slice_complete(Arena *arena, Slice *slice) {
 }
 
 const Slice *slice_from_name(Arena *arena, const char *name) {
+  if (is_virtual(name)) name = virtual_slice_name(arena);
   if (names_a_file(name)) return slice_from_file(arena, name);
   Slice *slice = NEW(arena, Slice, 1);
   *slice = (Slice){arena_format(arena, "%s", name), .is_grid = true};

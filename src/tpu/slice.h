@@ -30,8 +30,9 @@ typedef struct {
 
 // Whether `name` is meant as a slice, though it may be a faulty one.
 bool names_a_slice(const char *name);
-// Takes "v4-32", "v5litepod-16", "v5p:4x4x8", "2xv5e-256" (two slices) or the path of a ".json"
-// file. May fail (base/arena.h): with SY_NOT_FOUND unless names_a_slice.
+// Takes "v4-32", "v5litepod-16", "v5p:4x4x8", "2xv5e-256" (two slices), the path of a ".json"
+// file, or "virtual" (discovery.h). May fail (base/arena.h): with SY_NOT_FOUND unless
+// names_a_slice.
 const Slice *slice_from_name(Arena *arena, const char *name);
 
 // A ring of chips with unlimited HBM, to plan for devices that have no model of their own.

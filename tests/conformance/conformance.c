@@ -15,8 +15,10 @@
 #include <unistd.h>
 
 static const char USAGE[] =
-    "Usage: conformance [--mode NAME]... [--known FILE] [--jobs N] PATH...\n"
-    "Runs the .mlir and .hlo files under each PATH. FILE lists the cases known to fail a check.\n";
+    "Usage: conformance [--mode NAME]... [--device NAME] [--known FILE] [--jobs N] PATH...\n"
+    "Runs the .mlir and .hlo files under each PATH. FILE lists the cases known to fail: a check, "
+    "or\n"
+    "on a plugin in any way.\n";
 
 enum { CASE_SECONDS = 120, MOST_JOBS = 64 };
 
@@ -66,6 +68,8 @@ typedef struct {
 typedef struct {
   unsigned modes;
   int jobs;
+  const char *device;
+  bool is_plugin;
   Cases known;
   Slot *slots;
   int passed, failed, known_failures, excluded[EXCLUSION_COUNT], absent_paths;
@@ -124,14 +128,14 @@ static sy_status bind_outfeed(void *context, const sy_call *call, sy_handler *ou
   return NULL;
 }
 
-static sy_status run_mode(const Case *source, const Mode *mode) {
+static sy_status run_mode(const char *device, const Case *source, const Mode *mode) {
   sy_client *client = NULL;
   sy_program *program = NULL;
   sy_executable *executable = NULL;
   sy_compile_options options = mode->options;
   options.bind = bind_outfeed;
   sy_status status = read_by_route(source, mode, &program);
-  if (!status) status = sy_client_create("host-8", &client);
+  if (!status) status = sy_client_create(device, &client);
   if (!status) status = sy_compile(client, program, &options, &executable);
   if (!status) status = execute(executable, source);
   sy_executable_release(executable);
@@ -140,9 +144,11 @@ static sy_status run_mode(const Case *source, const Mode *mode) {
   return status;
 }
 
-static void run_modes(const Case *source, unsigned chosen, Slot *slot) {
+static void run_modes(const Runner *runner, const Case *source, Slot *slot) {
   for (slot->mode = 0; slot->mode < MODE_COUNT; slot->mode++) {
-    sy_status status = chosen >> slot->mode & 1 ? run_mode(source, &modes[slot->mode]) : NULL;
+    sy_status status = runner->modes >> slot->mode & 1
+                           ? run_mode(runner->device, source, &modes[slot->mode])
+                           : NULL;
     if (!status) continue;
     if (!slot->failed_modes)
       snprintf(slot->message, sizeof slot->message, "%s", sy_status_message(status));
@@ -176,7 +182,9 @@ static void report_failure(Runner *runner, const Slot *slot, const char *message
 
 static void judge(Runner *runner, Slot *slot, int exit_status) {
   bool is_known = is_known_failure(runner, slot->name);
-  if (exit_status) {
+  if (runner->is_plugin && is_known && (exit_status || slot->failed_modes)) {
+    runner->known_failures++;
+  } else if (exit_status) {
     if (slot->mode < MODE_COUNT) slot->failed_modes = 1U << slot->mode;
     report_failure(runner, slot,
                    !WIFSIGNALED(exit_status)          ? "stopped by a sanitizer"
@@ -229,7 +237,7 @@ static void start_case(Runner *runner, const Case *source) {
   if (process < 0) give_up("fork");
   if (!process) {
     alarm(CASE_SECONDS);
-    run_modes(source, runner->modes, slot);
+    run_modes(runner, source, slot);
     exit(EXIT_SUCCESS);
   }
   slot->process = process;
@@ -296,14 +304,16 @@ static unsigned mode_bit(const char *name) {
 int main(int count, char **words) {
   static const struct option flags[] = {
       {"mode", required_argument, NULL, 'm'},
+      {"device", required_argument, NULL, 'd'},
       {"known", required_argument, NULL, 'k'},
       {"jobs", required_argument, NULL, 'j'},
       {0},
   };
-  static Runner runner = {.jobs = 1};
+  static Runner runner = {.jobs = 1, .device = "host-8"};
   for (int flag; (flag = getopt_long(count, words, "j:", flags, NULL)) != -1;) {
     switch (flag) {
     case 'm': runner.modes |= mode_bit(optarg); break;
+    case 'd': runner.device = optarg; break;
     case 'k': load_or_exit(optarg, &runner.known); break;
     case 'j': runner.jobs = (int)strtol(optarg, NULL, 10); break;
     default: exit_with_usage();
@@ -311,7 +321,10 @@ int main(int count, char **words) {
   }
   if (optind == count || runner.jobs < 1) exit_with_usage();
   if (runner.jobs > MOST_JOBS) runner.jobs = MOST_JOBS;
-  if (!runner.modes) runner.modes = ALL_MODES;
+  // A plugin has no use for our passes and executors: it gets the constants as parameters.
+  runner.is_plugin =
+      !strncmp(runner.device, "pjrt:", strlen("pjrt:")) || !strcmp(runner.device, "tpu");
+  if (!runner.modes) runner.modes = runner.is_plugin ? mode_bit("native") : ALL_MODES;
   runner.slots = mmap(NULL, MOST_JOBS * sizeof(Slot), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (runner.slots == MAP_FAILED) give_up("mmap");

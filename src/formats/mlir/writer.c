@@ -10,7 +10,8 @@ typedef struct {
   Text *text;
   Table symbols;     // From a function to its name.
   Functions pending; // Those that have a name.
-  char prefix;       // Of the names of values, which a region may not share with its function.
+  bool is_for_compiler;
+  char prefix; // Of the names of values, which a region may not share with its function.
 } Writer;
 
 static const char *symbol_of(Writer *w, Function *function) {
@@ -113,6 +114,8 @@ static void write_spelled(Writer *w, Text *fields, const Node *node, AttrKey key
     if (node_int(node, key) || op_has(node->op, TRAIT_EFFECT)) write_channel(fields, node);
     return;
   }
+  if ((key == ATTR_OPERAND_BATCH || key == ATTR_INDICES_BATCH) && !node_ints(node, key).count)
+    return;
   if ((key == ATTR_GLOBAL_IDS || key == ATTR_PRECISION) && !node_attr(node, key)) return;
   begin_field(fields, name);
   if (key == ATTR_GLOBAL_IDS) {
@@ -148,6 +151,35 @@ static void write_padding(Text *fields, const Node *node) {
   write_matrix(fields, "padding", pairs, 2);
 }
 
+static void write_layouts(Text *fields, const char *name, Nodes values, Ints *orders) {
+  begin_field(fields, name);
+  text_format(fields, "[");
+  for (int i = 0; i < values.count; i++) {
+    int rank = (int)min64(node_rank(values.at[i]), orders->count);
+    text_format(fields, "%sdense<%s%s%s> : tensor<%dxindex>", i ? ", " : "", rank ? "[" : "",
+                ints_text(fields->arena, (Ints){orders->at, rank}), rank ? "]" : "", rank);
+    *orders = (Ints){orders->at + rank, orders->count - rank};
+  }
+  text_format(fields, "]");
+}
+
+// How a custom call wants its arrays to lie in memory.
+static void write_storage(Text *fields, const Node *node) {
+  Ints orders = node_ints(node, ATTR_LAYOUTS), aliases = node_ints(node, ATTR_ALIASES);
+  if (orders.count) {
+    write_layouts(fields, "operand_layouts", node->operands, &orders);
+    write_layouts(fields, "result_layouts", node->results, &orders);
+  }
+  for (int i = 0; i < aliases.count; i += 2)
+    text_format(
+        fields,
+        "%s#stablehlo.output_operand_alias<output_tuple_indices = [%s], operand_index = %" PRId64
+        ", operand_tuple_indices = []>%s",
+        i ? ", " : ", output_operand_aliases = [",
+        ints_text(fields->arena, (Ints){aliases.at + i, node->results.count > 1}),
+        aliases.at[i + 1], i + 2 == aliases.count ? "]" : "");
+}
+
 static void write_config(Writer *w, Text *fields, const Node *node) {
   enum { TYPED_FFI_API = 4 };
   Bytes config = node_bytes(node, ATTR_CONFIG);
@@ -174,7 +206,15 @@ static void write_unspelled(Writer *w, Text *fields, const Node *node) {
   if (op != OP_PAD && op_attr(op, ATTR_PAD_LOW)) write_padding(fields, node);
   if (node_int(node, ATTR_TOTAL_ORDER))
     text_format(fields, ", compare_type = #stablehlo<comparison_type TOTALORDER>");
-  if (op == OP_CUSTOM_CALL) write_config(w, fields, node);
+  if (op == OP_CUSTOM_CALL) {
+    write_config(w, fields, node);
+    write_storage(fields, node);
+  }
+  if (node_int(node, ATTR_HOST_TRANSFER)) // How libtpu finds the callback.
+    text_format(fields,
+                ", mhlo.frontend_attributes = {_xla_host_transfer_handler_name = "
+                "\"pjrt_rendezvous\", _xla_host_transfer_rendezvous = \"%" PRId64 "\"}",
+                node_int(node, ATTR_CHANNEL));
   if (op == OP_CALL) text_format(fields, "callee = %s", symbol_of(w, node->regions.at[0]));
 }
 
@@ -245,22 +285,37 @@ static void write_region(Writer *w, const Node *node, Function *region) {
   w->prefix = outer;
 }
 
+// StableHLO's rng takes its dimensions as a third operand. Its name is one that no node has.
+static Nodes with_shape_operand(Writer *w, const Node *rng) {
+  Ints dims = rng->shape.dims;
+  Node *shape = NEW(w->arena, Node, 1);
+  Bytes literal = {(const char *)dims.at, (size_t)dims.count * sizeof *dims.at};
+  *shape = (Node){OP_CONSTANT,
+                  -rng->id,
+                  {DTYPE_S64, ints_filled(w->arena, 1, dims.count)},
+                  .results = NODES(shape),
+                  ATTRS({ATTR_LITERAL, .bytes = literal})};
+  write_constant(w, shape);
+  return nodes_copy(w->arena, NODES(node_operand(rng, 0), node_operand(rng, 1), shape));
+}
+
 static void write_op(Writer *w, const Node *node) {
   const char *name = op_table[node->op].stablehlo_name, *attrs = attrs_text(w, node);
   if (node->op == OP_RAGGED_ALL_TO_ALL) {
     attrs = arena_format(
         w->arena, "call_target_name = \"ragged_all_to_all\", mhlo.backend_config = {%s}", attrs);
     name = "stablehlo.custom_call";
-  } else if (!name || op_has(node->op, TRAIT_SIZED) || node->op == OP_RNG ||
-             node_int(node, ATTR_BLOCK)) {
+  } else if (!name || op_has(node->op, TRAIT_SIZED) || node_int(node, ATTR_BLOCK)) {
     fail_node(w->arena, node, SY_UNIMPLEMENTED, "cannot be written as StableHLO");
-  } else if (!strncmp(name, "chlo.", strlen("chlo."))) { // As exported programs carry them.
+  } else if (!w->is_for_compiler && !strncmp(name, "chlo.", strlen("chlo."))) {
+    // As exported programs carry them.
     attrs = arena_format(w->arena, "call_target_name = \"mhlo.%s\", mhlo.attributes = {%s%s}",
                          node->op == OP_TOP_K ? "topk" : name + strlen("chlo."), attrs,
                          node_int(node, ATTR_SMALLEST) ? ", largest = false" : "");
     name = "stablehlo.custom_call";
   }
   Nodes operands = node->op == OP_CASE ? nodes_range(node->operands, 0, 1) : node->operands;
+  if (node->op == OP_RNG) operands = with_shape_operand(w, node);
   text_format(w->text, "  %s%s\"%s\"(%s)", list_text(w, node->results, NAMES),
               node->results.count ? " = " : "", name, list_text(w, operands, NAMES));
   if (node->regions.count && node->op != OP_CALL && node->op != OP_CUSTOM_CALL) {
@@ -291,8 +346,19 @@ static void write_body(Writer *w, const Function *function, const char *terminat
               list_text(w, function->results, NAMES), list_text(w, function->results, TYPES));
 }
 
-void write_stablehlo(Text *text, const Module *module) {
-  Writer w = {text->arena, text, .prefix = 'v'};
+static const char *entry_parameters_text(Writer *w, const Module *module) {
+  Text text = {w->arena};
+  Nodes parameters = module->entry->parameters;
+  for (int i = 0; i < parameters.count; i++) {
+    text_format(&text, "%s%s", i ? ", " : "", list_text(w, NODES(parameters.at[i]), DECLARATIONS));
+    if (w->is_for_compiler && module->parameters[i].alias >= 0)
+      text_format(&text, " {tf.aliasing_output = %d : i32}", module->parameters[i].alias);
+  }
+  return text_string(&text);
+}
+
+static void write_module(Text *text, const Module *module, bool is_for_compiler) {
+  Writer w = {text->arena, text, .is_for_compiler = is_for_compiler, .prefix = 'v'};
   text_format(
       text,
       "module @%s attributes {mhlo.num_partitions = %d : i32, mhlo.num_replicas = %d : i32} {\n",
@@ -301,11 +367,18 @@ void write_stablehlo(Text *text, const Module *module) {
   symbol_of(&w, module->entry);
   for (int i = 0; i < w.pending.count; i++) {
     Function *function = w.pending.at[i];
-    text_format(text, "func.func %s %s(%s) -> (%s) {\n", i ? "private" : "public",
-                symbol_of(&w, function), list_text(&w, function->parameters, DECLARATIONS),
-                list_text(&w, function->results, TYPES));
+    text_format(
+        text, "func.func %s %s(%s) -> (%s) {\n", i ? "private" : "public", symbol_of(&w, function),
+        i ? list_text(&w, function->parameters, DECLARATIONS) : entry_parameters_text(&w, module),
+        list_text(&w, function->results, TYPES));
     write_body(&w, function, "func.return");
     text_format(text, "}\n");
   }
   text_format(text, "}\n");
+}
+
+void write_stablehlo(Text *text, const Module *module) { write_module(text, module, false); }
+
+void write_stablehlo_to_compile(Text *text, const Module *module) {
+  write_module(text, module, true);
 }
