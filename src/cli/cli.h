@@ -18,14 +18,15 @@ typedef struct {
   const char *device, *entry, *out_directory, *html_path, *output_path;
   const char *emit, *cpu, *model_name;
   int only_case; // Counted from 1; or 0 for all.
-  bool random, optimized, json;
+  bool random, optimized, json, bisect, exact;
   int seed;
-  double seconds;
+  double seconds, tolerance;
   sy_compile_options compile;
 } Options;
 
 sy_status run_command(const Options *options);
 sy_status bench_command(const Options *options);
+sy_status compare_command(const Options *options);
 sy_status compile_command(const Options *options);
 sy_status emit_command(const Options *options);
 sy_status print_command(const Options *options);

@@ -45,13 +45,18 @@ static sy_status shard_inputs(Job *job) {
   return NULL;
 }
 
-sy_status job_prepare(Job *job, const Options *options, const Case *source) {
-  *job = (Job){0};
-  TRY(sy_client_create(options->device, &job->client));
-  const sy_device_info *first = sy_device_describe(sy_client_device(job->client, 0));
+sy_status open_client(const char *name, sy_client **out_client) {
+  TRY(sy_client_create(name, out_client));
+  const sy_device_info *first = sy_device_describe(sy_client_device(*out_client, 0));
   if (first->is_virtual && first->is_local)
     fprintf(stderr, "systolic: the %s devices are virtual; this machine's CPU does their work\n",
             first->kind);
+  return NULL;
+}
+
+sy_status job_prepare(Job *job, const Options *options, const Case *source) {
+  *job = (Job){0};
+  TRY(open_client(options->device, &job->client));
   TRY(compile(job, options, source));
   job->signature = sy_executable_signature(job->executable);
   job->device = sy_device_host_memory(job->signature->devices[0]);

@@ -13,6 +13,9 @@ typedef struct {
   double read_seconds, compile_seconds;
 } Job;
 
+// As sy_client_create, and says so if the devices are virtual.
+sy_status open_client(const char *name, sy_client **out_client);
+
 // Reads and compiles the case and gathers its inputs. Call job_free even if it fails.
 sy_status job_prepare(Job *job, const Options *options, const Case *source);
 // Releases the results and runs again. Sets `*out_seconds` to the time that sy_execute took.

@@ -12,8 +12,8 @@
 
 enum { EXIT_USAGE = 2 };
 enum { RUN = 1, BENCH = 2, PRINT = 4, DEVICES = 8, ESTIMATE = 16, EXEC = 32, PLAN = 64 };
-enum { COMPILE = 128, INSPECT = 256 };
-enum { EXECUTING = RUN | BENCH, BUILDING = EXECUTING | COMPILE, COMPILING = BUILDING | PRINT };
+enum { COMPILE = 128, INSPECT = 256, COMPARE = 512 };
+enum { EXECUTING = RUN | BENCH | COMPARE, BUILDING = EXECUTING | COMPILE, COMPILING = BUILDING | PRINT };
 enum { READING = COMPILING | ESTIMATE | PLAN, REPORTING = ESTIMATE | PLAN | DEVICES };
 
 typedef struct {
@@ -33,6 +33,9 @@ static const Command commands[] = {
      PROGRAM_HELP INPUT_HELP},
     {"bench", BENCH, bench_command, "PROGRAM [INPUT...] ", "Time compiling and running a program",
      PROGRAM_HELP INPUT_HELP "Parameters that get no input are random.\n"},
+    {"compare", COMPARE, compare_command, "PROGRAM [INPUT...] --device A,B ",
+     "Run a program on two devices and compare the results",
+     PROGRAM_HELP INPUT_HELP "Parameters that get no input are random.\n"},
     {"compile", COMPILE, compile_command, "PROGRAM ", "Compile a program, and save it",
      PROGRAM_HELP},
     {"print", PRINT, print_command, "PROGRAM ", "Print a program as HLO text", PROGRAM_HELP},
@@ -47,7 +50,7 @@ static const Command commands[] = {
     {0},
 };
 
-typedef enum { SWITCH, STRING, COUNT, SECONDS, PASS } FlagKind;
+typedef enum { SWITCH, STRING, COUNT, NUMBER, PASS } FlagKind;
 
 typedef struct {
   const char *name, *argument;
@@ -68,7 +71,10 @@ static const Flag flags[] = {
   {"--name",           "NAME",    COMPILE,   STRING,  FIELD(model_name),              "With --emit: the start of the header's identifiers"},
   {"--random",         "",        EXECUTING, SWITCH,  FIELD(random),                  "Fill parameters that get no input with random values"},
   {"--seed",           "N",       EXECUTING, COUNT,   FIELD(seed),                    "Choose other random values"},
-  {"--time",           "SECONDS", BENCH,     SECONDS, FIELD(seconds),                 "How long to keep running (default 1)"},
+  {"--time",           "SECONDS", BENCH,     NUMBER,  FIELD(seconds),                 "How long to keep running (default 1)"},
+  {"--bisect",         "",        COMPARE,   SWITCH,  FIELD(bisect),                  "Find the first op that diverges"},
+  {"--tolerance",      "ERROR",   COMPARE,   NUMBER,  FIELD(tolerance),               "The relative error to allow (default 1e-4 for f32)"},
+  {"--exact",          "",        COMPARE,   SWITCH,  FIELD(exact),                   "Allow no error"},
   {"--optimized",      "",        PRINT,     SWITCH,  FIELD(optimized),               "Print the graph as the passes leave it"},
   {"--json",           "",        REPORTING, SWITCH,  FIELD(json),                    "Print JSON"},
   {"--html",           "FILE",    ESTIMATE,  STRING,  FIELD(html_path),               "Also write a page with plots"},
@@ -162,7 +168,7 @@ static char **apply_flag(const Command *command, char **word, Options *options) 
   if (!value || !*value) usage_error(command, "%s needs a value: %s", flag->name, flag->argument);
   if (flag->kind == STRING) *(const char **)field = value;
   if (flag->kind == COUNT) *(int *)field = (int)parse_number(command, flag, value);
-  if (flag->kind == SECONDS) *(double *)field = parse_number(command, flag, value);
+  if (flag->kind == NUMBER) *(double *)field = parse_number(command, flag, value);
   if (flag->kind == PASS) append_pass((const char **)field, value);
   return word;
 }
