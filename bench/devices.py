@@ -1,6 +1,6 @@
 """Times the step of examples/train_sharded.py, and a sharded add, on 8 devices and on one.
 
-    python bench/devices.py [ROUNDS]
+    python bench/devices.py [ROUNDS [LAYERS WIDTH BATCH LENGTH]]
 
 The contenders take turns, so that they meet the same noise, and the best time of each counts. On a
 busy machine, trust the CPU time of all threads more than the wall time.
@@ -22,7 +22,7 @@ WARM_UP_ROUNDS, ADDS = 3, 200
 
 
 def training(devices):
-    mesh, sizes = example.make_mesh(devices), example.Sizes()
+    mesh, sizes = example.make_mesh(devices), example.Sizes(*map(int, sys.argv[2:]))
     state, text = example.make_state(mesh, sizes), example.make_batch(mesh, sizes, 1)
     step = example.make_step(mesh, state)
 

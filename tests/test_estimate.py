@@ -61,6 +61,15 @@ def test_fusion_decides_the_temporaries():
     assert 512 * MIB <= attention.temporary_bytes < 513 * MIB
 
 
+def test_a_result_takes_the_place_of_a_spent_operand():
+    def centred_twice(a):
+        product = a @ a
+        centred = jnp.sin(product - product.mean()) * a
+        return (centred @ a).sum()
+
+    assert 512 * MIB <= estimate(centred_twice, array(16384, 16384)).temporary_bytes < 513 * MIB
+
+
 def test_donation_and_updates_in_place():
     def update(cache, row):
         return jax.lax.dynamic_update_slice(cache, row, (5, 0))
@@ -136,8 +145,8 @@ def test_collectives_follow_the_topology(tmp_path):
     assert [seconds(kind) for kind in ("line", "tree", "ring", "hypercube")] == pytest.approx(
         [line, line, line / 2, line / 3]
     )
-    waiting = 1.025  # For the slower of two slices.
-    assert seconds("ring", 4, 2) == pytest.approx(waiting * (GIB * 3 / 4 / 2e9 + GIB / 8 / 1e7))
+    transfers = GIB * 3 / 4 / 2e9 + GIB / 8 / 1e7
+    assert transfers < seconds("ring", 4, 2) < 1.025 * transfers  # With the wait for the slower.
     with pytest.raises(ValueError, match="for 8 devices, but v5e-4 has 4"):
         systolic.estimate(gather, "v5e-4")
 

@@ -175,7 +175,7 @@ def weight_layouts(config):
 def train_step(config, batch, sequence, remat, mesh_shape=None, *, is_eager=False, is_scanned=True):
     """A step in MaxText's manner, on a (data, fsdp, tensor) mesh.
 
-    Without a mesh it has no shardings. Then, or if `is_eager`, attention is plain ops, not a kernel.
+    Without a mesh it has no shardings. Then, or if `is_eager`, attention is not a kernel.
     """
     rows = ("data", "fsdp")
     mesh = mesh_shape and AbstractMesh(mesh_shape, (*rows, "tensor"), (AxisType.Auto,) * 3)

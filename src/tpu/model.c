@@ -86,7 +86,7 @@ static Occupancy *place_stores(Arena *arena, const Chip *chip, Schedule schedule
     EACH (store, births[i]) {
       (*store)->is_on_chip = now.on_chip + (double)(*store)->bytes <= spare_bytes(chip);
       occupy(&now, *store);
-      occupy(&freed[(*store)->dies], *store);
+      occupy(&freed[store_last_step(*store)], *store);
     }
     alive[i] = now;
     now = (Occupancy){now.hbm - freed[i].hbm, now.on_chip - freed[i].on_chip,
@@ -267,7 +267,8 @@ static void add_temporaries(Arena *arena, HbmUse *use, const Summary *s) {
   for (; s && s->peak; s = s->peak_callee)
     EACH (item, s->schedule.stores) {
       const Store *store = *item;
-      if (is_temporary(store) && store->born <= s->peak_step && s->peak_step <= store->dies)
+      if (is_temporary(store) && store->born <= s->peak_step &&
+          s->peak_step <= store_last_step(store))
         add_buffer(arena, use,
                    (HbmBuffer){ROLE_TEMPORARY, node_name(store->node), store->node->shape,
                                store->node->source, store->bytes});

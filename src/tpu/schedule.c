@@ -381,6 +381,23 @@ static void count_users(Fuser *f, const Function *function) {
   }
 }
 
+// A loop over elements may write a result over an operand of its size that it is the last to read.
+static void overwrite_operands(Step *step, int index) {
+  if (step->kind != STEP_KERNEL || !step->elements || is_product(step->node->op)) return;
+  EACH (write, step->writes) {
+    if (write->store->born != index || !store_is_real(write->store) || write->store->is_result)
+      continue;
+    EACH (read, step->reads) {
+      Store *old = read->store;
+      if (old->dies != index || old->is_result || old->is_overwritten || read->share != 1 ||
+          old->born == BEFORE_STEPS || old->bytes != write->store->bytes)
+        continue;
+      old->is_overwritten = true;
+      break;
+    }
+  }
+}
+
 Schedule schedule_function(Arena *arena, const Chip *chip, const Function *function,
                            const Port *ports) {
   Fuser f = {arena, chip, NEW(arena, Value, function->nodes.count)};
@@ -398,5 +415,6 @@ Schedule schedule_function(Arena *arena, const Chip *chip, const Function *funct
     Store *store = stored(&f, *result);
     (store->is_kept ? copy_value(&f, *result) : store)->is_result = true;
   }
+  for (int i = 0; i < f.schedule.steps.count; i++) overwrite_operands(&f.schedule.steps.at[i], i);
   return f.schedule;
 }

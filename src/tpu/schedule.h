@@ -11,11 +11,12 @@ enum { COSTLY_OPS = 4 };
 typedef struct {
   const Node *node; // Its first value.
   int64_t bytes;
-  int born, dies;  // The steps that first write it and last use it.
-  int last_user;   // The id of the last node that uses one of its values.
-  bool is_result;  // Of the function.
-  bool is_kept;    // Whether it is an argument that may not be overwritten.
-  bool is_on_chip; // Left for the cost model to set.
+  int born, dies;      // The steps that first write it and last use it.
+  int last_user;       // The id of the last node that uses one of its values.
+  bool is_result;      // Of the function.
+  bool is_kept;        // Whether it is an argument that may not be overwritten.
+  bool is_overwritten; // By a result of the step in which it dies.
+  bool is_on_chip;     // Left for the cost model to set.
 } Store;
 
 typedef struct {
@@ -51,6 +52,11 @@ typedef struct {
 // Whether it ever reaches memory: a value used only by the kernel that makes it does not.
 static inline bool store_is_real(const Store *store) {
   return store->dies > store->born || store->is_result || store->born == BEFORE_STEPS;
+}
+
+// The last step in which it takes memory of its own.
+static inline int store_last_step(const Store *store) {
+  return store->dies - store->is_overwritten;
 }
 
 // `ports` describes the parameters of an entry function, and is NULL for any other.

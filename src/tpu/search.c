@@ -9,8 +9,8 @@
 enum { MOST_PLANS = 5, MOST_TENSOR_SHARDS = 64 };
 enum { MOST_SCATTERED_DIMS = 2 }; // The sequence and the width.
 
-// What a constraint inside the model must save, to be worth asking for.
-static const double WORTHWHILE = 0.01;
+// What a constraint inside the model, or a split axis, must save to be worth asking for.
+static const double WORTHWHILE = 0.02;
 
 typedef struct {
   const Module *module;
@@ -72,15 +72,18 @@ static void try_mesh(Search *s, Candidate candidate) {
 }
 
 // A mesh that splits an axis loses its wraparound, and JAX makes it only on request. So it is
-// listed only if it is the best of all.
-static ShardingPlans best_few(ShardingPlans plans) {
+// listed only if it is clearly the best of all.
+static ShardingPlans best_few(Arena *arena, ShardingPlans plans) {
   qsort(plans.at, (size_t)plans.count, sizeof *plans.at, by_preference);
-  int count = 1;
-  for (int i = 1; i < plans.count && count < MOST_PLANS && plans.at[i].fits == plans.at[0].fits;
-       i++)
-    if (!plans.at[i].splits_an_axis) plans.at[count++] = plans.at[i];
-  plans.count = count;
-  return plans;
+  const ShardingPlan *whole = NULL;
+  EACH (plan, plans)
+    if (!whole && !plan->splits_an_axis) whole = plan;
+  ShardingPlans best = {0};
+  if (!whole || improves(plans.at, whole)) PUSH(arena, &best, plans.at[0]);
+  EACH (plan, plans)
+    if (!plan->splits_an_axis && plan->fits == plans.at[0].fits && best.count < MOST_PLANS)
+      PUSH(arena, &best, *plan);
+  return best;
 }
 
 // Empty if nothing divides.
@@ -97,7 +100,7 @@ static ShardingPlans search(const Module *module, const Slice *slice, int device
     // Weights are never gathered between slices.
     if (rest > slices) try_mesh(&s, (Candidate){{slices, rest / slices, tensor}, tensor_axes});
   }
-  return s.plans.count ? best_few(s.plans) : s.plans;
+  return s.plans.count ? best_few(module->arena, s.plans) : s.plans;
 }
 
 ShardingPlans search_shardings(const Module *module, const Slice *slice) {

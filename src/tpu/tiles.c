@@ -49,7 +49,8 @@ static void consider(const Chip *chip, Shape shape, int lane_axis, Tiling *best)
 }
 
 // Only orders that the compiler has been seen to pick are tried: any axis along rows; along lanes
-// the last, or the batch of an image; and, after v3, either axis of a matrix.
+// the last, or the batch of an image; and, after v3, the last but one, if the array is a matrix or
+// that axis fills the lanes.
 Tiling tiling_choose(const Chip *chip, Shape shape) {
   int last = shape.dims.count - 1;
   Tiling best = tiling_along(chip, shape, last, last > 0 ? last - 1 : -1);
@@ -58,7 +59,8 @@ Tiling tiling_choose(const Chip *chip, Shape shape) {
     return best;
   consider(chip, shape, last, &best);
   if (last == 3) consider(chip, shape, 0, &best);
-  if (chip->generation >= 4 && (last == 1 || shape.dims.at[last] == 1))
+  bool fills_lanes = shape.dims.at[last - 1] % TILE_LANES == 0;
+  if (chip->generation >= 4 && (last == 1 || shape.dims.at[last] == 1 || fills_lanes))
     consider(chip, shape, last - 1, &best);
   return best;
 }
