@@ -128,3 +128,33 @@ def test_bits_depend_on_neither_threads_nor_executor(tmp_path):
         succeed("run", program, "--random", "--out", out, env=os.environ | settings)
         outcomes.add(tuple((out / f"{i}.npy").read_bytes() for i in range(4)))
     assert len(outcomes) == 1
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_grouped_attention_keeps_its_scores_in_the_cache(run, groups):
+    def library(q, k, v):
+        return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+    def einsums(q, k, v):
+        scores = jnp.einsum("btkgd,bskd->bkgts", q.reshape(2, 200, groups, -1, 32), k) / 6
+        return jnp.einsum("bkgts,bskd->btkgd", jax.nn.softmax(scores), v)
+
+    arguments = (
+        sample(2, 200, 4, 32),
+        sample(2, 200, groups, 32),
+        sample(2, 200, groups, 32, seed=1),
+    )
+    for attention in (library, einsums):
+        steps = run(attention, *arguments)
+        products = [step.split() for step in steps if step.startswith("contraction")]
+        assert products[0][3].startswith("worker")
+        assert products[1][1].startswith("worker")
+
+
+@pytest.mark.parametrize("coordinates", [2, 3, 7])
+def test_distances_between_all_points(run, coordinates):
+    def distances(x, y):
+        gaps = x[:, None] - y
+        return (gaps * ((gaps**2).sum(-1, keepdims=True) + 0.1) ** -1.5).sum(1)
+
+    run(distances, sample(70, coordinates), sample(45, coordinates), tolerance=1e-4)

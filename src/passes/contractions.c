@@ -8,6 +8,9 @@ enum {
   // Up to these sizes a kernel unrolls the sum and does better than a microkernel's tile.
   SHALLOW_DEPTH = 2,
   TINY_MATRIX = 16,
+  // A vector times a matrix up to this size is a kernel, which a small loop can take in.
+  SMALL_MATRIX = 4096,
+  LEAST_WIDTH = 32,
   // The engine gathers operands whose batch is innermost, which pays past this many rows and
   // columns.
   BATCH_LAST_SIDE = 32,
@@ -113,6 +116,11 @@ static int64_t size_of(const Builder *b, const Node *x, Ints axes) {
   return ints_product(ints_pick(b->arena, x->shape.dims, axes));
 }
 
+static bool is_small_and_wide(const Node *matrix) {
+  return node_elements(matrix) <= SMALL_MATRIX && node_rank(matrix) == 2 &&
+         matrix->shape.dims.at[1] >= LEAST_WIDTH && matrix->op != OP_TRANSPOSE;
+}
+
 static bool dot_suits_kernel(const Builder *b, const Node *draft) {
   Node *left = node_operand(draft, 0), *right = node_operand(draft, 1);
   int64_t batch = size_of(b, left, node_ints(draft, ATTR_LHS_BATCH));
@@ -124,6 +132,8 @@ static bool dot_suits_kernel(const Builder *b, const Node *draft) {
   if (depth * min64(rows, columns) <= TINY_MATRIX && max64(rows, columns) <= TINY_MATRIX)
     return true;
   if (depth * columns <= TINY_MATRIX) return true;
+  if (batch == 1 && min64(rows, columns) == 1 && is_small_and_wide(rows == 1 ? right : left))
+    return true;
   if (dot_ends_in_batch(draft) && batch >= LEAST_LANES && min64(rows, columns) <= BATCH_LAST_SIDE)
     return true;
   // The engine would read a computed matrix, or a complex one's parts, from a copy.

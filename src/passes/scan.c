@@ -47,7 +47,8 @@ static void analyse(Scan *scan) {
 
 static void edit_node(ScanEdit *edit, const Node *node, ScanRule *rule, void *context) {
   edit->b.source = edit->scan->outer->source = node->source;
-  if (node->results.count == 1) edit->values[node->id] = rule(edit, node, context);
+  Node *replacement = node->results.count == 1 ? rule(edit, node, context) : NULL;
+  if (replacement) edit->values[node->id] = replacement;
   if (edit->values[node->id]) return;
   Nodes operands = nodes_map(edit->b.arena, node->operands, edit->values);
   Nodes built = build_like(&edit->b, node, operands, node->regions);
@@ -64,12 +65,20 @@ void scan_edit(Scan *scan, ScanRule *rule, void *context) {
   EACH (parameter, body->parameters)
     edit.values[(*parameter)->id] = build_parameter(&edit.b, (*parameter)->shape);
   EACH (node, body->nodes)
-    if (scan->users[(*node)->id] && (*node)->op != OP_PARAMETER && (*node)->op != OP_RESULT)
+    if (scan->users[(*node)->id] && (*node)->op != OP_RESULT)
       edit_node(&edit, *node, rule, context);
   scan->outer->source = source;
   Nodes next = nodes_map(arena, body->results, edit.values);
   scan->body = builder_finish(&edit.b, nodes_join(arena, next, edit.next));
   analyse(scan);
+}
+
+void scan_edit_if_any(Scan *scan, bool (*applies)(const Scan *, const Node *), ScanRule *rule) {
+  EACH (node, scan->body->nodes) {
+    if (!applies(scan, *node)) continue;
+    scan_edit(scan, rule, NULL);
+    return;
+  }
 }
 
 Node *scan_pass_in(ScanEdit *edit, Node *value) {
@@ -163,6 +172,22 @@ Node *scan_build_before(ScanEdit *edit, const Node *node) {
   return edit->before[node->id];
 }
 
+// lax.fori_loop keeps an index beside the counter.
+static bool is_second_counter(const Scan *scan, const Node *node) {
+  if (node->op != OP_PARAMETER || carry_of(node) == scan->counter.carry) return false;
+  const Node *counter = scan->body->parameters.at[scan->counter.carry];
+  return shape_equal(node->shape, counter->shape) && node_splat(scan->initial.at[carry_of(node)]) &&
+         node_increments(scan->body->results.at[carry_of(node)], node);
+}
+
+static Node *follow_counter(ScanEdit *edit, const Node *node, void *context) {
+  (void)context;
+  if (!is_second_counter(edit->scan, node)) return NULL;
+  Node *first =
+      build_splat(&edit->b, node->shape, node_splat(edit->scan->initial.at[carry_of(node)]));
+  return build_binary(&edit->b, OP_ADD, trip_starts(edit, 1).at[0], first);
+}
+
 static Function *build_test(const Scan *scan) {
   Builder b = builder_begin_region(scan->outer, scan->test->name);
   EACH (value, scan->initial) build_parameter(&b, (*value)->shape);
@@ -179,6 +204,7 @@ bool scan_rewrite(Builder *b, const Node *draft, Nodes *values) {
   scan.test = draft->regions.at[0];
   scan.body = draft->regions.at[1];
   analyse(&scan);
+  scan_edit_if_any(&scan, is_second_counter, follow_counter);
   scan_split_dots(&scan);
   DeferredSums sums = scan_defer_sums(&scan);
   scan_work_ahead(&scan);

@@ -39,6 +39,8 @@ typedef Node *ScanRule(ScanEdit *edit, const Node *node, void *context);
 
 // Applies `rule` to each live node with one result, and makes the outcome the scan's body.
 void scan_edit(Scan *scan, ScanRule *rule, void *context);
+// The same without a context, unless the rule applies to no node.
+void scan_edit_if_any(Scan *scan, bool (*applies)(const Scan *, const Node *), ScanRule *rule);
 // A value from before the loop, as the new body sees it.
 Node *scan_pass_in(ScanEdit *edit, Node *value);
 // Adds a carry that collects `value` from every trip along a first axis. Returns its place.

@@ -24,14 +24,6 @@ static int fixed_side(const Scan *scan, const Node *node) {
 
 static int64_t summed_axis(const Node *dot, int side) { return node_ints(dot, SUMMED[side]).at[0]; }
 
-static void edit_if_any(Scan *scan, bool (*applies)(const Scan *, const Node *), ScanRule *rule) {
-  EACH (node, scan->body->nodes) {
-    if (!applies(scan, *node)) continue;
-    scan_edit(scan, rule, NULL);
-    return;
-  }
-}
-
 // Narrower floats would round twice.
 static bool should_split(const Scan *scan, const Node *dot) {
   int fixed = fixed_side(scan, dot);
@@ -64,7 +56,7 @@ static Node *split_dot(ScanEdit *edit, const Node *dot, void *context) {
   return sum;
 }
 
-void scan_split_dots(Scan *scan) { edit_if_any(scan, should_split, split_dot); }
+void scan_split_dots(Scan *scan) { scan_edit_if_any(scan, should_split, split_dot); }
 
 // Lanes go along a matrix's last axis. That is best its free one, unless a vector meets it and only
 // the other is long.
@@ -94,4 +86,6 @@ static Node *transpose_matrix(ScanEdit *edit, const Node *dot, void *context) {
   return build_variant(&edit->b, dot, operands, changes, SHAPES(dot->shape)).at[0];
 }
 
-void scan_orient_matrices(Scan *scan) { edit_if_any(scan, should_transpose, transpose_matrix); }
+void scan_orient_matrices(Scan *scan) {
+  scan_edit_if_any(scan, should_transpose, transpose_matrix);
+}

@@ -65,11 +65,20 @@ static Node *simplify_divide(Builder *b, Node *x, const Node *y) {
   return build_binary(b, OP_MULTIPLY, x, build_full(b, x->shape, 1 / divisor));
 }
 
+// x to the power of -3/2, in one division. With the factor, the divisor leaves the normal range
+// only where the result does.
+static Node *build_inverse_cube_of_root(Builder *b, Node *x) {
+  Node *factor = build_full(b, x->shape, 4);
+  Node *root = build_binary(b, OP_MULTIPLY, build_unary(b, OP_SQRT, x), factor);
+  return build_binary(b, OP_DIVIDE, factor, build_binary(b, OP_MULTIPLY, root, x));
+}
+
 // x to the power of 1/2, 3/2 or their negatives. Unlike a root, pow takes -0 and -infinity for
 // their absolute values.
 static Node *build_half_power(Builder *b, Node *x, double exponent) {
-  Node *power = build_unary(b, exponent > 0 ? OP_SQRT : OP_RSQRT, x);
-  if (fabs(exponent) > 1) power = build_binary(b, exponent > 0 ? OP_MULTIPLY : OP_DIVIDE, power, x);
+  Node *power = exponent < -1 ? build_inverse_cube_of_root(b, x)
+                              : build_unary(b, exponent > 0 ? OP_SQRT : OP_RSQRT, x);
+  if (exponent > 1) power = build_binary(b, OP_MULTIPLY, power, x);
   Node *is_lowest = build_compare(b, COMPARE_EQ, x, build_full(b, x->shape, -INFINITY));
   Node *limit = build_full(b, x->shape, exponent > 0 ? INFINITY : 0);
   return build_select(b, is_lowest, limit, build_unary(b, OP_ABS, power));

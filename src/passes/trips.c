@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_COUNT = INT32_MAX, MOST_INDEX_DEPTH = 6 };
+enum { MOST_COUNT = INT32_MAX, MOST_INDEX_DEPTH = 8 };
 
 static int position(const Node *parameter) { return (int)node_int(parameter, ATTR_INDEX); }
 
@@ -22,6 +22,11 @@ static double invariant_value(const Node *loop, const Node *node) {
   int index = position(node);
   if (body->results.at[index] != body->parameters.at[index]) return NAN;
   return constant_value(node_operand(loop, index));
+}
+
+bool node_increments(const Node *next, const Node *node) {
+  return next->op == OP_ADD && node_operand(next, 0) == node &&
+         constant_value(node_operand(next, 1)) == 1;
 }
 
 bool loop_counter(const Node *loop, Counter *out_counter) {

@@ -14,6 +14,8 @@ typedef struct {
   int64_t first, trips;
 } Counter;
 
+// Whether `next` is the integer `node` plus a constant 1.
+bool node_increments(const Node *next, const Node *node);
 // False if the loop has none.
 bool loop_counter(const Node *loop, Counter *out_counter);
 // Whether a dynamic slice or update in the loop's body takes one whole row, and on each trip the

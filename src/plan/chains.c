@@ -19,6 +19,7 @@ enum {
   MOST_RIGHT_OPERAND_BYTES = 512 << 10, // Of one batch entry, which every block reads in full.
   LEAST_BLOCKS = 8,
   MOST_LINKS = 16,
+  MOST_PASSED_KERNELS = 3,
 };
 
 // How the chain's steps touch one storage.
@@ -234,11 +235,41 @@ static void insert_heads(PlanDraft *draft, Action *const *heads) {
   }
 }
 
+static bool must_follow(const Action *earlier, const Action *later) {
+  for (int i = 0; i < earlier->arrays.count; i++)
+    for (int j = 0; j < later->arrays.count; j++)
+      if (storage_find(earlier->arrays.at[i].storage) ==
+              storage_find(later->arrays.at[j].storage) &&
+          (is_written(earlier, i) || is_written(later, j)))
+        return true;
+  return false;
+}
+
+// Moves a dot past the small kernels, such as that of a mask, between it and its first user.
+static void bring_to_user(PlanDraft *draft, const bool *landings, int position) {
+  Action *actions = draft->actions.at, dot = actions[position];
+  int user = position + 1;
+  for (; user < draft->actions.count && !must_follow(&dot, &actions[user]); user++)
+    if (user - position > MOST_PASSED_KERNELS || landings[user] || !actions[user].nest ||
+        2 * actions[user].bytes_moved > (double)shape_bytes(dot.node->shape))
+      return;
+  if (user == draft->actions.count || landings[user] || !actions[user].nest) return;
+  Storage *result = storage_find(dot.arrays.at[2].storage);
+  bool is_first_use = result->first == position;
+  for (int i = position; i < user - 1; i++) actions[i] = actions[i + 1];
+  actions[user - 1] = dot;
+  for (int i = position; i < user; i++)
+    EACH (array, actions[i].arrays) storage_keep(array->storage, i, i);
+  if (is_first_use) result->first = user - 1;
+}
+
 void plan_chain_rows(PlanDraft *draft) {
   int count = draft->actions.count;
   bool *landings = NEW(draft->arena, bool, count + 1);
   EACH (action, draft->actions)
     if (has_target(action)) landings[action->target] = true;
+  for (int i = count - 1; i >= 0; i--)
+    if (is_chainable_dot(&draft->actions.at[i])) bring_to_user(draft, landings, i);
   Action **heads = NEW(draft->arena, Action *, count);
   for (int seed = 0, floor = 0; seed < count; seed++) {
     Chain chain;

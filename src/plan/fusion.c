@@ -157,6 +157,7 @@ static Price price_as_operand(const Chooser *c, const Node *node) {
 
 static Price price_of(const Chooser *c, const Node *node) {
   Price price = {.windowed = node->op == OP_WINDOWS};
+ if (!node->results.count) return price;
   int64_t size = 0, bytes = 0;
   EACH (operand, node->operands) {
     Price part = price_as_operand(c, *operand);

@@ -1,13 +1,17 @@
 #include "graph/builder.h"
 #include "passes/expand.h"
 #include "passes/rebuild.h"
+#include "passes/rules.h"
+#include "passes/sweep.h"
 #include "passes/trips.h"
 #include "plan/draft.h"
+#include "plan/orient.h"
 
 enum {
   // A reduction along contiguous elements is blocked when it is too long for one core, or for one
   // set of accumulators to stay accurate.
   ROW_BLOCK_ELEMENTS = 8192,
+  LEAST_ROW_BLOCKS = 8,
   FEW_ROWS = 16,
   LONGEST_ROW_ELEMENTS = 1 << 16,
   // A reduction down columns is blocked so that each task streams through whole rows.
@@ -20,6 +24,7 @@ enum {
 typedef struct {
   const CompileOptions *options;
   Table prepared; // From a function to its new version.
+  Table point_copies;
 } Preparer;
 
 static Nodes build_reduction(Builder *b, const Node *like, Nodes arrays, Nodes initial, Ints axes,
@@ -52,8 +57,8 @@ static int64_t choose_block(Ints dims, Ints axes, int64_t axis, int64_t kept) {
   while (dims.at[last] == 1) last--;
   int64_t reduced = ints_product(dims) / kept, inner = reduced / dims.at[axis], block;
   if (ints_contain(axes, last)) {
-    if (reduced < (kept < FEW_ROWS ? 4 * ROW_BLOCK_ELEMENTS : LONGEST_ROW_ELEMENTS)) return 0;
-    block = ceil_div(ROW_BLOCK_ELEMENTS, inner);
+    if (reduced < (kept < FEW_ROWS ? ROW_BLOCK_ELEMENTS : LONGEST_ROW_ELEMENTS)) return 0;
+    block = ceil_div(min64(ROW_BLOCK_ELEMENTS, reduced / LEAST_ROW_BLOCKS), inner);
   } else {
     int64_t row = 1;
     for (int i = last; !ints_contain(axes, i); i--) row *= dims.at[i];
@@ -149,32 +154,14 @@ static bool rotate_loop(Builder *b, const Node *draft, Nodes *values) {
   return true;
 }
 
-// A chain passes rows along through the left operands of its dots (plan/chains.c). So a large right
-// operand that was just computed, and whose rows are what is summed, changes sides.
-static bool orient_dot(Builder *b, const Node *draft, Nodes *values) {
-  Node *left = node_operand(draft, 0), *right = node_operand(draft, 1);
-  Ints batch = node_ints(draft, ATTR_RHS_BATCH), summed = node_ints(draft, ATTR_RHS_CONTRACTING);
-  if (!op_has(right->op, TRAIT_ELEMENTWISE) || node_elements(right) <= node_elements(left) ||
-      !batch.count || !ints_are_identity(batch) || !ints_equal(summed, INTS(node_rank(right) - 1)))
-    return false;
-  int first_right = node_rank(draft) - (node_rank(right) - batch.count - 1);
-  Ints order = ints_join(b->arena, batch, ints_range(b->arena, first_right, node_rank(draft)));
-  order = ints_join(b->arena, order, ints_range(b->arena, batch.count, first_right));
-  Attrs attrs = ATTRS({ATTR_LHS_BATCH, .ints = batch}, {ATTR_LHS_CONTRACTING, .ints = summed},
-                      {ATTR_RHS_BATCH, .ints = node_ints(draft, ATTR_LHS_BATCH)},
-                      {ATTR_RHS_CONTRACTING, .ints = node_ints(draft, ATTR_LHS_CONTRACTING)});
-  Shape shape = {draft->shape.dtype, ints_pick(b->arena, draft->shape.dims, order)};
-  Node *dot = build(b, (Draft){OP_DOT, NODES(right, left), attrs, .shapes = SHAPES(shape)});
-  *values = nodes_copy(b->arena, NODES(build_transpose(b, dot, ints_inverse(b->arena, order))));
-  return true;
-}
-
 static bool prepare_node(Builder *b, const Node *draft, Nodes *values) {
-  const Preparer *preparer = b->context;
+  Preparer *preparer = b->context;
   if (draft->op == OP_REDUCE)
     return widen_sum(b, draft, values) || block_reduction(b, draft, values);
   if (!pass_is_on(preparer->options, PASS_FUSION)) return false;
-  if (draft->op == OP_DOT) return orient_dot(b, draft, values);
+  if (draft->op == OP_DOT) return replace_with(b, orient_dot(b, draft), values);
+  if (op_has(draft->op, TRAIT_ELEMENTWISE) && pass_is_on(preparer->options, PASS_LAYOUT))
+    return replace_with(b, orient_points(b, draft, &preparer->point_copies), values);
   return draft->op == OP_WHILE && rotate_loop(b, draft, values);
 }
 
@@ -210,13 +197,14 @@ static Nodes with_own_fills(Builder *b, const Node *user, Nodes operands) {
 }
 
 static Function *prepare_function(Arena *arena, Preparer *preparer, Function *function) {
-  if (!function->depth) return function;
+
   Function *known = table_get(&preparer->prepared, (const void *)&function, sizeof(Function *));
   if (known) return known;
   Builder b = builder_begin(arena, function->name);
   b.rewrite = prepare_node;
   b.context = preparer;
   Node **values = NEW(arena, Node *, function->nodes.count);
+  const int *users = function_users(arena, function);
   EACH (parameter, function->parameters)
     values[(*parameter)->id] = build_parameter(&b, (*parameter)->shape);
   EACH (it, function->nodes) {
@@ -227,6 +215,9 @@ static Function *prepare_function(Arena *arena, Preparer *preparer, Function *fu
       PUSH(arena, &regions,
            op_has_scalar_regions(node->op) ? *region : prepare_function(arena, preparer, *region));
     b.source = node->source;
+    if (node->op == OP_TRANSPOSE && pass_is_on(preparer->options, PASS_LAYOUT))
+      values[node->id] = orient_rows(&b, node, users, values);
+    if (values[node->id]) continue;
     Nodes operands = with_own_fills(&b, node, nodes_map(arena, node->operands, values));
     if (pass_is_on(preparer->options, PASS_SCAN)) operands = with_unset_outputs(&b, node, operands);
     Nodes results = build_like(&b, node, operands, regions);
@@ -240,5 +231,6 @@ static Function *prepare_function(Arena *arena, Preparer *preparer, Function *fu
 Module plan_prepare(const Module *module, const CompileOptions *options) {
   Module prepared = *module;
   prepared.entry = prepare_function(module->arena, &(Preparer){options}, module->entry);
+  sweep(module->arena, prepared.entry, pass_is_on(options, PASS_DCE));
   return prepared;
 }

@@ -68,6 +68,14 @@ bool view_derive(Arena *arena, const Node *node, Home *view) {
   }
 }
 
+bool dot_takes_fresh_rows(const Node *dot, int side) {
+  const Node *rows = node_operand(dot, side);
+  Ints summed = node_ints(dot, side ? ATTR_RHS_CONTRACTING : ATTR_LHS_CONTRACTING);
+  if (!ints_equal(summed, INTS(node_rank(rows) - 1))) return false;
+  while (rows->op == OP_RESHAPE) rows = node_operand(rows, 0);
+  return op_has(rows->op, TRAIT_ELEMENTWISE);
+}
+
 // A dot whose only user transposes it is written in that order, unless that would put a batch axis
 // last, where the engine needs one of its free axes; or unless it could end a chain, which saves
 // more than the transposition costs.
@@ -76,8 +84,8 @@ static void lay_out_for_transpose(Arena *arena, const Node *transpose, const int
   const Node *dot = node_operand(transpose, 0);
   Ints order = node_ints(transpose, ATTR_AXES);
   if (dot->op != OP_DOT || users[dot->id] > 1 || !order.count) return;
-  const Node *left = node_operand(dot, 0);
-  if (op_has(left->op, TRAIT_ELEMENTWISE) && node_elements(left) > node_elements(dot)) return;
+  if (dot_takes_fresh_rows(dot, 0) && node_elements(node_operand(dot, 0)) > node_elements(dot))
+    return;
   int64_t last = order.at[order.count - 1];
   if (last < node_ints(dot, ATTR_LHS_BATCH).count || dot->shape.dims.at[last] == 1) return;
   homes[dot->id].strides =

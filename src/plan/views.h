@@ -17,5 +17,9 @@ static inline const Node *slide_start(const Node *slide) {
   return node_operand(slide, 1 + slide_axis(slide));
 }
 
+// Whether operand `side` of a dot is rows that a kernel has just computed, and is summed along
+// them.
+bool dot_takes_fresh_rows(const Node *dot, int side);
+
 // Whether these strides lay out `dims` row-major with no gaps.
 bool strides_are_dense(Ints dims, Ints strides);

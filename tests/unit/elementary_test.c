@@ -63,8 +63,8 @@ static const Case CASES[] = {
     {OP_LOGISTIC, logistic, {2.5, 2.5}},
     {OP_RSQRT, rsqrt_exact, {2, 2}},
     {OP_CBRT, cbrtl, {1, 1}},
-    {OP_SIN, sinl, {1.5, 1.5}},
-    {OP_COS, cosl, {1.5, 1.5}},
+    {OP_SIN, sinl, {0.6, 1.5}},
+    {OP_COS, cosl, {0.6, 1.5}},
     {OP_TAN, tanl, {1, 1}},
     {OP_ASIN, asinl, {1, 1}},
     {OP_ACOS, acosl, {1, 1}},
@@ -83,7 +83,7 @@ static const Case CASES[] = {
     {OP_BESSEL_I1E, bessel_i1e, {4.5, 64}},
     {OP_ROUND_AWAY, roundl, {0, 0}},
     {OP_POWER, .binary = powl, .bounds = {1, 1.5}},
-    {OP_ATAN2, .binary = atan2l, .bounds = {2, 2.5}},
+    {OP_ATAN2, .binary = atan2l, .bounds = {1.4, 2.5}},
     {OP_REMAINDER, .binary = fmodl, .bounds = {0, 0}},
 };
 

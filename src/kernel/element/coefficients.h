@@ -18,7 +18,7 @@ extern const Polynomial log_f32;              // log(1 + f) = f + f^2 P(f)
 extern const Polynomial pow_log2;             // log2((1 + s) / (1 - s)) = s P(s^2)
 extern const Polynomial pow_atanh;            // atanh(s) = s + s^3 / 3 + s^5 P(s^2)
 extern const Polynomial pow_exp2;             // 2^r = 1 + r P(r)
-extern const Polynomial cos_f32, cos_f64;     // cos(r) = 1 + r^2 P(r^2)
+extern const Polynomial cos_f64;              // cos(r) = 1 + r^2 P(r^2)
 // f(x) = x + x^3 P(x^2)
 extern const Polynomial sin_f32, sin_f64, atan_f32, atan_f64, atanh_f64;
 
