@@ -15,7 +15,7 @@ typedef struct {
   const char *program;
   char **inputs; // Or the words of the command to run. NULL follows the last.
   int input_count;
-  const char *device, *entry, *out_directory, *html_path, *output_path;
+  const char *device, *topology, *entry, *out_directory, *html_path, *output_path;
   const char *emit, *cpu, *model_name;
   int only_case; // Counted from 1; or 0 for all.
   bool random, optimized, json, bisect, exact;

@@ -1,5 +1,6 @@
 // systolic compile: compiles a program without running it.
 #include "cli/cases.h"
+#include "systolic_hardware.h"
 
 #include <stdio.h>
 
@@ -12,7 +13,8 @@ static void report(const sy_executable *executable) {
 
 static sy_status compile_executable(const Options *options, const sy_program *program) {
   sy_client *client;
-  TRY(sy_client_create(options->device, &client));
+  TRY(options->topology ? sy_client_create_for_topology(options->device, options->topology, &client)
+                        : sy_client_create(options->device, &client));
   sy_executable *executable = NULL;
   sy_status status = sy_compile(client, program, &options->compile, &executable);
   if (!status) report(executable);

@@ -66,6 +66,7 @@ typedef struct {
 static const Flag flags[] = {
   {"--out",            "DIR",     RUN,       STRING,  FIELD(out_directory),           "Write the results as DIR/0.npy, DIR/1.npy, ..."},
   {"-o",               "FILE",    COMPILE,   STRING,  FIELD(output_path),             "Where to write"},
+  {"--topology",       "NAME",    COMPILE,   STRING,  FIELD(topology),                "With --device tpu or pjrt:PATH: compile for chips not attached"},
   {"--emit",           "c",       COMPILE,   STRING,  FIELD(emit),                    "Write FILE.o and FILE.h, to link into a C or C++ program"},
   {"--cpu",            "NAME",    COMPILE,   STRING,  FIELD(cpu),                     "With --emit: host (the default), x86-64-v3, aarch64, ..."},
   {"--name",           "NAME",    COMPILE,   STRING,  FIELD(model_name),              "With --emit: the start of the header's identifiers"},
