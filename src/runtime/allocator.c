@@ -21,6 +21,11 @@ enum {
 static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
 static Ring all = {&all, &all};
 
+__attribute__((constructor)) static void guard_all(void) {
+  static ForkGuard guard;
+  fork_guard_add(&guard, &all_lock);
+}
+
 // ---- Size classes -------------------------------------------------------------------------------
 
 static int pool_of(size_t size) {
@@ -80,7 +85,8 @@ static size_t heap_allowance(const Allocator *allocator) {
 
 static void keep_within_limit(Allocator *allocator) {
   if (!allocator->stats.bytes_limit) return;
-  size_t room = allocator->stats.bytes_limit - allocator->stats.bytes_in_use;
+  size_t limit = allocator->stats.bytes_limit;
+  size_t room = limit - allocator->stats.bytes_in_use + limit / HEAP_GAP_SHARE;
   size_t heap_idle = allocator->heap ? allocator->heap->idle_bytes : 0;
   if (allocator->pooled_bytes + heap_idle <= room) return;
   drain_pools(allocator);
@@ -96,7 +102,7 @@ void allocator_trim(Allocator *allocator) {
 
 void allocators_trim(void) {
   pthread_mutex_lock(&all_lock);
-  for (Ring *link = all.next; link != &all; link = link->next) allocator_trim((Allocator *)link);
+  RING_EACH (Allocator, allocator, &all, in_process) allocator_trim(allocator);
   pthread_mutex_unlock(&all_lock);
 }
 
@@ -201,6 +207,7 @@ void allocator_count_failure(Allocator *allocator) {
 
 void allocator_init(Allocator *allocator, bool is_pinned) {
   *allocator = (Allocator){.lock = PTHREAD_MUTEX_INITIALIZER, .is_pinned = is_pinned};
+  fork_guard_add(&allocator->guard, &allocator->lock);
   pthread_mutex_lock(&all_lock);
   ring_push(&all, &allocator->in_process);
   pthread_mutex_unlock(&all_lock);
@@ -222,6 +229,7 @@ void allocator_finish(Allocator *allocator) {
   pthread_mutex_unlock(&all_lock);
   reset(allocator, 0, SY_FIT_BEST);
   free(allocator->heap);
+  fork_guard_remove(&allocator->guard);
 }
 
 sy_status limit_too_low(size_t limit, size_t in_use) {

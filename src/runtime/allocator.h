@@ -1,6 +1,7 @@
 // The blocks of one memory space of one device, with its limit and its statistics.
 #pragma once
 
+#include "base/fork.h"
 #include "base/status.h"
 #include "runtime/heap.h"
 
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
   Ring in_process; // Among all allocators, under a lock of their own.
   pthread_mutex_t lock;
+  ForkGuard guard;
   sy_memory_stats stats;
   void *pools[POOL_COUNT]; // For each size class, free blocks that each point to the next.
   size_t pooled_bytes;

@@ -7,7 +7,8 @@
 
 enum {
   PARALLEL_GRAIN = 256 << 10, // Bytes that take several times as long as waking a worker.
-  TILE = 32,                  // Both sides of a transposed tile stay in L1.
+  LEAST_COLUMNS = 4,
+  TILE = 32, // Both sides of a transposed tile stay in L1.
 };
 
 typedef struct {
@@ -65,32 +66,45 @@ static void copy_row(char *to, const char *from, Axis axis, size_t element) {
   }
 }
 
-static void copy_plane(char *to, const char *from, Axis rows, Axis columns, size_t element) {
+static void copy_band(char *to, const char *from, Axis rows, Axis columns, size_t element) {
   int64_t width = is_dense(columns, element) ? columns.count : TILE;
-  for (int64_t top = 0; top < rows.count; top += TILE)
-    for (int64_t left = 0; left < columns.count; left += width) {
-      Axis part = {min64(width, columns.count - left), columns.to_stride, columns.from_stride};
-      for (int64_t row = top; row < min64(top + TILE, rows.count); row++)
-        copy_row(to + row * rows.to_stride + left * part.to_stride,
-                 from + row * rows.from_stride + left * part.from_stride, part, element);
-    }
+  for (int64_t left = 0; left < columns.count; left += width) {
+    Axis part = {min64(width, columns.count - left), columns.to_stride, columns.from_stride};
+    for (int64_t row = 0; row < rows.count; row++)
+      copy_row(to + row * rows.to_stride + left * part.to_stride,
+               from + row * rows.from_stride + left * part.from_stride, part, element);
+  }
 }
 
-static void copy_planes(const Copy *copy) {
+// A band is TILE rows of a plane.
+static void copy_bands(void *context, int64_t begin, int64_t end, int worker) {
+  (void)worker;
+  const Copy *copy = context;
   int outer = copy->rank - 2;
-  int64_t planes = 1;
-  for (int i = 0; i < outer; i++) planes *= copy->axes[i].count;
-  for (int64_t plane = 0; plane < planes; plane++) {
-    int64_t to = 0, from = 0, rest = plane;
-    for (int i = outer - 1; i >= 0; i--) {
+  Axis rows = copy->axes[outer];
+  int64_t bands = ceil_div(rows.count, TILE);
+  for (int64_t band = begin; band < end; band++) {
+    int64_t top = band % bands * TILE, plane = band / bands;
+    int64_t to = top * rows.to_stride, from = top * rows.from_stride;
+    for (int i = outer - 1; i >= 0 && plane; i--) {
       Axis axis = copy->axes[i];
-      to += rest % axis.count * axis.to_stride;
-      from += rest % axis.count * axis.from_stride;
-      rest /= axis.count;
+      to += plane % axis.count * axis.to_stride;
+      from += plane % axis.count * axis.from_stride;
+      plane /= axis.count;
     }
-    copy_plane(copy->to + to, copy->from + from, copy->axes[outer], copy->axes[outer + 1],
-               copy->element);
+    Axis part = {min64(TILE, rows.count - top), rows.to_stride, rows.from_stride};
+    copy_band(copy->to + to, copy->from + from, part, copy->axes[outer + 1], copy->element);
   }
+}
+
+static void copy_planes(Copy *copy, int64_t bytes) {
+  int outer = copy->rank - 2;
+  int64_t count = ceil_div(copy->axes[outer].count, TILE);
+  for (int i = 0; i < outer; i++) count *= copy->axes[i].count;
+  if (count > 1 && bytes >= (int64_t)2 * PARALLEL_GRAIN)
+    pool_run(count, ceil_div(count, bytes / PARALLEL_GRAIN), copy_bands, copy);
+  else
+    copy_bands(copy, 0, count, 0);
 }
 
 // Joins the axis to the one before it if together they step evenly.
@@ -108,7 +122,8 @@ static int64_t shorter_stride(Axis axis) {
   return axis.count == 1 ? INT64_MAX : min64(labs(axis.to_stride), labs(axis.from_stride));
 }
 
-// Puts in the plane the axis along which the other side of a transposition is contiguous.
+// Puts in the plane the axis along which the other side of a transposition is contiguous. Very
+// short rows are walked the other way.
 static void choose_rows(Copy *copy) {
   Axis *rows = &copy->axes[copy->rank - 2], *best = rows;
   for (Axis *axis = copy->axes; axis < rows; axis++)
@@ -116,6 +131,10 @@ static void choose_rows(Copy *copy) {
   Axis chosen = *best;
   *best = *rows;
   *rows = chosen;
+  Axis *columns = rows + 1;
+  if (columns->count >= LEAST_COLUMNS || columns->count >= rows->count) return;
+  *rows = *columns;
+  *columns = chosen;
 }
 
 void copy_strided(Shape shape, void *to, const int64_t *to_strides, const void *from,
@@ -129,5 +148,5 @@ void copy_strided(Shape shape, void *to, const int64_t *to_strides, const void *
                               from_strides ? from_strides[i] : dense});
   }
   choose_rows(&copy);
-  copy_planes(&copy);
+  copy_planes(&copy, shape_bytes(shape));
 }

@@ -21,7 +21,6 @@ enum {
   LONG_GAP = 4096 + SHORT_GAP,
   LEAST_FOR_LONG_GAP = 1 << 20,
   STAGGER_COUNT = 13,
-  GAP_SHARE = 32, // Gaps add less than one part in so many to blocks of 16 KiB and more.
 };
 
 typedef enum { REGION_SHARED, REGION_LONE, REGION_BUDDY } RegionKind;
@@ -68,8 +67,8 @@ static void list(Heap *heap, Span *span) {
 static void unlist(Heap *heap, Span *span) {
   span->is_free = false;
   ring_remove(&span->in_bin);
-  const Ring *bin = &heap->bins[bin_of(span->size)];
-  if (bin->next == bin) heap->filled_bins &= ~(UINT64_C(1) << bin_of(span->size));
+  int bin = bin_of(span->size);
+  if (ring_is_empty(&heap->bins[bin])) heap->filled_bins &= ~(UINT64_C(1) << bin);
   ring_remove(&span->by_age);
   heap->idle_bytes -= span->touched;
 }
@@ -169,9 +168,7 @@ static Span *find(const Heap *heap, size_t size) {
   Span *best = NULL;
   uint64_t bins = heap->filled_bins >> bin_of(size) << bin_of(size);
   for (; bins && !(best && wants_smallest); bins &= bins - 1) {
-    const Ring *bin = &heap->bins[__builtin_ctzll(bins)];
-    for (Ring *link = bin->next; link != bin; link = link->next) {
-      Span *span = (Span *)link;
+    RING_EACH (Span, span, &heap->bins[__builtin_ctzll(bins)], in_bin) {
       if (can_serve(heap, span, size) && (!best || is_better(heap->fit, span, best))) best = span;
       if (best && wants_smallest && best->size == size) break;
     }
@@ -260,9 +257,9 @@ void heap_give(Heap *heap, Span *span) {
 }
 
 void heap_trim(Heap *heap, size_t most_idle_bytes) {
-  while (heap->by_age.next != &heap->by_age &&
+  while (!ring_is_empty(&heap->by_age) &&
          (heap->idle_bytes > most_idle_bytes || !most_idle_bytes)) {
-    Span *oldest = (Span *)((char *)heap->by_age.previous - offsetof(Span, by_age));
+    Span *oldest = RING_ITEM(Span, by_age, heap->by_age.previous);
     unlist(heap, oldest);
     if (can_unmap(heap, oldest)) {
       unmap_region(heap, oldest);
@@ -286,8 +283,7 @@ static void set_home(Heap *heap, Region *home) {
   Region *changed = home ? home : heap->home;
   heap->home = home;
   for (const Ring *bin = heap->bins; bin < heap->bins + HEAP_BIN_COUNT; bin++)
-    for (Ring *link = bin->next; link != bin; link = link->next) {
-      Span *span = (Span *)link;
+    RING_EACH (Span, span, bin, in_bin) {
       if (span->region != changed || !is_whole_region(span)) continue;
       unlist(heap, span);
       list(heap, span);
@@ -303,16 +299,15 @@ void heap_configure(Heap *heap, sy_fit fit, size_t home_bytes) {
   Span *span = fit == SY_FIT_BUDDY
                    ? map_region(heap, REGION_BUDDY, span_size(heap, home_bytes))
                    : map_region(heap, REGION_SHARED,
-                                align_up(home_bytes + home_bytes / GAP_SHARE, page_bytes()));
+                                align_up(home_bytes + home_bytes / HEAP_GAP_SHARE, page_bytes()));
   if (span) set_home(heap, span->region);
 }
 
 void heap_measure(const Heap *heap, size_t *out_free_bytes, size_t *out_largest) {
   *out_free_bytes = *out_largest = 0;
   for (const Ring *bin = heap->bins; bin < heap->bins + HEAP_BIN_COUNT; bin++)
-    for (const Ring *link = bin->next; link != bin; link = link->next) {
-      size_t size = ((const Span *)link)->size;
-      *out_free_bytes += size;
-      if (size > *out_largest) *out_largest = size;
+    RING_EACH (Span, span, bin, in_bin) {
+      *out_free_bytes += span->size;
+      if (span->size > *out_largest) *out_largest = span->size;
     }
 }

@@ -6,7 +6,10 @@
 #include "base/ring.h"
 #include "systolic_memory.h"
 
-enum { HEAP_BIN_COUNT = 64 };
+enum {
+  HEAP_BIN_COUNT = 64,
+  HEAP_GAP_SHARE = 32, // Gaps add less than one part in so many to blocks of 16 KiB and more.
+};
 
 typedef struct Span Span;
 typedef struct Region Region;
