@@ -198,8 +198,8 @@ SY_FALLIBLE sy_buffer_save(const sy_buffer *buffer, const char *path);
 // A computation that has been read and checked, and is not yet tied to a device.
 typedef struct sy_program sy_program;
 
-// Reads HLO text, StableHLO text or bytecode, a jax.export file or an executable that the plugin
-// saved, told apart by content. `entry` is the function to run, or NULL for the program's own
+// Reads HLO text, StableHLO text or bytecode, a jax.export file or the program in a saved
+// executable, told apart by content. `entry` is the function to run, or NULL for the program's own
 // choice. `name` stands for the file in messages.
 SY_FALLIBLE sy_program_parse(const void *bytes, size_t size, const char *name, const char *entry,
                              sy_program **out_program);
@@ -282,6 +282,11 @@ typedef struct sy_compile_options {
   // Spreads the program over `devices`, or all the client's, by the best plan of sy_plan. A program
   // that is already for several keeps its number of devices and the shardings that it states.
   bool auto_shard;
+  bool uncached; // Neither looks in the caches (systolic_cache.h) nor adds to them.
+  // Runs the plan and the machine code in a saved executable, if they are for this build and CPU,
+  // instead of compiling its program. They can do anything, so set it only for a file that you
+  // trust.
+  bool trust_saved_code;
 } sy_compile_options;
 
 // The optimisations that can be turned off; NULL past the last.
@@ -296,9 +301,17 @@ typedef struct sy_executable sy_executable;
 
 SY_FALLIBLE sy_compile(sy_client *client, const sy_program *program,
                        const sy_compile_options *options, sy_executable **out_executable);
-// Loads and compiles.
+// These two read as sy_program_parse does, and compile; a program in the caches is not even read.
+// They also load what sy_executable_save wrote.
+SY_FALLIBLE sy_compile_bytes(sy_client *client, const void *bytes, size_t size, const char *name,
+                             const char *entry, const sy_compile_options *options,
+                             sy_executable **out_executable);
 SY_FALLIBLE sy_compile_file(sy_client *client, const char *path, const sy_compile_options *options,
                             sy_executable **out_executable);
+// The program that it was compiled from.
+SY_FALLIBLE sy_executable_program(const sy_executable *executable, sy_program **out_program);
+// Adds a reference, and returns `executable`.
+SY_API sy_executable *sy_executable_retain(sy_executable *executable);
 SY_API void sy_executable_release(sy_executable *executable);
 
 // An array is cut into a grid of equal shards, of which the last along an axis may end in padding.

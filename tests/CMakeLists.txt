@@ -8,6 +8,7 @@ foreach(source ${unit_tests})
   add_dependencies(test_programs ${name})
   target_link_libraries(${name} core cmocka)
   add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT SYSTOLIC_CACHE=off)
 endforeach()
 
 set(cli ${PROJECT_SOURCE_DIR}/src/cli)

@@ -11,6 +11,7 @@ from command import BUILD, ROOT
 sys.path.insert(0, str(ROOT / "python"))
 os.environ.update(
     JAX_PLATFORMS="cpu,systolic",
+    SYSTOLIC_CACHE="off",
     SYSTOLIC_LIBRARY=str(BUILD / "libsystolic.so"),
     PYTHONPATH=str(ROOT / "python"),
     TPU_SKIP_MDS_QUERY="1",

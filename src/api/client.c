@@ -1,4 +1,7 @@
 #include "runtime/client.h"
+#include "pjrt/backend.h"
+#include "pjrt/plugin_name.h"
+#include "runtime/executable_cache.h"
 #include "runtime/native.h"
 
 #include <stdlib.h>
@@ -6,7 +9,8 @@
 const char *sy_version(void) { return SYSTOLIC_VERSION; }
 
 static sy_status open_named(const char *name, sy_client **out_client) {
-  return client_create(&native_backend, &(DeviceRequest){name}, out_client);
+  const Backend *backend = names_a_plugin(name) ? &pjrt_backend : &native_backend;
+  return client_create(backend, &(DeviceRequest){name}, out_client);
 }
 
 sy_status sy_client_create(const char *name, sy_client **out_client) {
@@ -17,7 +21,9 @@ sy_status sy_client_create(const char *name, sy_client **out_client) {
 }
 
 void sy_client_release(sy_client *client) {
-  if (client) client_release(client);
+  if (!client) return;
+  executable_cache_close(client->cache);
+  client_release(client);
 }
 
 int sy_client_device_count(const sy_client *client) { return client->device_count; }

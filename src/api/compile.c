@@ -1,151 +1,181 @@
-// From public options to the compiler's, and from a program to an executable.
-#include "api/checks.h"
-#include "api/program.h"
-#include "passes/lift_constants.h"
-#include "passes/pipeline.h"
-#include "runtime/executable.h"
+#include "api/compile.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
+#include "api/checks.h"
+#include "api/options.h"
+#include "api/program.h"
+#include "runtime/executable_cache.h"
+#include "runtime/write_back.h"
+
+// A larger program is mostly constants, and hashing those would only delay its first result.
+enum { MOST_CACHED_SOURCE_BYTES = 64 << 20 };
 
 typedef struct {
-  const sy_program *program;
-  sy_compile_options asked;
-  // What `prepare` makes of those:
+  Arena arena;
+  sy_client *client;
+  const Origin *origin;
+  const Container *vouched;
+  Settings settings;
+  bool is_cached;
+  Digest key;       // Of all that the compiled program depends on.
+  Bytes memory_key; // And of all that an executable does.
   Module module;
-  CompileOptions options;
-  Executor executor;
+  sy_executable *made;
 } Compilation;
 
-_Static_assert(SY_COMPRESS_BF16 == (int)COMPRESS_BF16 && SY_COMPRESS_INT8 == (int)COMPRESS_INT8,
-               "the public compressions are the internal ones");
-
-const char *sy_pass_name(int index) {
-  static const char *const names[] = {
-#define X(NAME, name) name,
-      PASSES(X)
-#undef X
-  };
-  return index >= 0 && index < PASS_COUNT ? names[index] : NULL;
+static size_t asked_device_bytes(const sy_compile_options *asked) {
+  return asked->devices ? (size_t)asked->device_count * sizeof *asked->devices : 0;
 }
 
-static Pass find_pass(Arena *arena, const char *name) {
-  Text known = {.arena = arena};
-  for (int pass = 0; pass < PASS_COUNT; pass++) {
-    if (strcmp(name, sy_pass_name(pass)) == 0) return (Pass)pass;
-    text_format(&known, "%s%s", pass ? ", " : "", sy_pass_name(pass));
+// The plan does not depend on the executor, the number of threads, or which devices run it.
+Digest compilation_key(Arena *arena, const sy_client *client, const Origin *origin,
+                       const sy_compile_options *asked) {
+  Digester d;
+  digest_begin(&d);
+  digest_bytes(&d, build_id().at, build_id().size);
+  digest_int(&d, client->isa);
+  digest_int(&d, cpu_host()->l1_bytes);
+  digest_int(&d, cpu_host()->l2_bytes);
+  digest_string(&d, client->target);
+  digest_bytes(&d, &client->cache->slice_digest, sizeof(Digest));
+  if (asked->auto_shard)
+    digest_int(&d, asked->devices ? asked->device_count : client->device_count);
+  Text options = {arena};
+  put_shaping_options(&options, NULL, asked);
+  digest_string(&d, text_string(&options));
+  digest_string(&d, origin->read.file);
+  digest_string(&d, origin->read.entry);
+  digest_bytes(&d, origin->bytes.at, origin->bytes.size);
+  if (!origin->bytes.at) {
+    Module module = module_in(arena, origin->program);
+    digest_module(&d, &module);
   }
-  fail(arena, SY_INVALID_ARGUMENT, "unknown pass \"%s\"; the passes are %s", name,
-       text_string(&known));
+  // What a plugin saves has its devices in it.
+  for (int i = 0; !client->backend->restore && asked->devices && i < asked->device_count; i++)
+    if (asked->devices[i] != i) digest_bytes(&d, (int[]){i, asked->devices[i]}, 2 * sizeof(int));
+  return digest_end(&d);
 }
 
-static unsigned disabled_passes(Arena *arena, const sy_compile_options *asked) {
-  unsigned passes = asked->unoptimized ? (1U << PASS_COUNT) - 1 : 0;
-  for (const char *list = asked->disabled_passes; list && *list;) {
-    size_t length = strcspn(list, ",");
-    passes |= 1U << find_pass(arena, arena_string(arena, list, length));
-    list += length + (list[length] == ',');
-  }
-  return passes;
+static Bytes name_executable(Compilation *c) {
+  const sy_compile_options *asked = &c->settings.asked;
+  Text key = {&c->arena};
+  text_append(&key, &c->key, sizeof c->key);
+  text_append(&key, (char[]){(char)c->settings.executor, asked->devices != NULL}, 2);
+  text_append(&key, asked->devices, asked_device_bytes(asked));
+  return (Bytes){key.at, key.size};
 }
 
-static Executor choose_executor(Arena *arena, sy_executor asked) {
-  switch (asked) {
-  case SY_EXECUTOR_AUTO: return EXECUTOR_AUTO;
-  case SY_EXECUTOR_INTERPRETER: return EXECUTOR_INTERPRETER;
-  case SY_EXECUTOR_NATIVE: return EXECUTOR_NATIVE;
-  case SY_EXECUTOR_DEFAULT: break;
-  default: fail(arena, SY_INVALID_ARGUMENT, "%d is not an executor", (int)asked);
-  }
-  const char *name = getenv("SYSTOLIC_EXECUTOR");
-  if (!name || !*name || strcmp(name, "auto") == 0) return EXECUTOR_AUTO;
-  if (strcmp(name, "interpreter") == 0) return EXECUTOR_INTERPRETER;
-  if (strcmp(name, "native") == 0) return EXECUTOR_NATIVE;
-  fail(arena, SY_INVALID_ARGUMENT,
-       "SYSTOLIC_EXECUTOR is \"%s\"; expected auto, interpreter or native", name);
-}
-
-static void make_directories(Arena *arena, const char *directory) {
-  char *path = arena_format(arena, "%s/", directory);
-  for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-    *slash = '\0';
-    if (mkdir(path, 0777) != 0 && errno != EEXIST)
-      fail(arena, SY_FAILED_PRECONDITION, "cannot create %s: %s", path, strerror(errno));
-  }
-}
-
-static void dump(void *context, const char *file_name, const char *text) {
-  const Compilation *compilation = context;
-  Arena *arena = compilation->module.arena;
-  const char *path = arena_format(arena, "%s/%s", compilation->asked.dump_directory, file_name);
-  FILE *file = fopen(path, "we");
-  bool written = file && fputs(text, file) >= 0;
-  if (file && fclose(file) != 0) written = false;
-  if (!written) fail(arena, SY_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
-}
-
+// What a file brings is for this one caller, who vouched for it, so it enters no cache.
 static void prepare(void *context) {
-  Compilation *compilation = context;
-  const sy_compile_options *asked = &compilation->asked;
-  Arena *arena = compilation->module.arena;
-  if (asked->fusion_limit < 0)
-    fail(arena, SY_INVALID_ARGUMENT, "the fusion limit is %d; expected a positive number",
-         asked->fusion_limit);
-  if ((unsigned)asked->gradient_compression > SY_COMPRESS_INT8)
-    fail(arena, SY_INVALID_ARGUMENT, "%d is not a compression", (int)asked->gradient_compression);
-  compilation->options.gradient_compression = (Compression)asked->gradient_compression;
-  compilation->options.fusion_limit = asked->fusion_limit;
-  compilation->options.disabled_passes = disabled_passes(arena, asked);
-  compilation->executor = choose_executor(arena, asked->executor);
-  if (asked->dump_directory && *asked->dump_directory) {
-    make_directories(arena, asked->dump_directory);
-    compilation->options.dump = dump;
-    compilation->options.dump_context = compilation;
-  }
+  Compilation *c = context;
+  c->settings.arena = &c->arena;
+  settings_resolve(&c->settings, c->client->isa);
+  c->is_cached = !c->settings.asked.uncached && !c->settings.compiler.dump &&
+                 c->origin->bytes.size <= MOST_CACHED_SOURCE_BYTES;
+  if (c->is_cached || c->vouched)
+    c->key = compilation_key(&c->arena, c->client, c->origin, &c->settings.asked);
+  if (c->vouched &&
+      (c->settings.compiler.dump || !build_id().size || !container_has_key(c->vouched, &c->key)))
+    c->vouched = NULL;
+  if (c->vouched) c->is_cached = false;
+  if (c->is_cached) c->memory_key = name_executable(c);
 }
 
-static Compilation begin(const sy_program *program, const sy_compile_options *asked, Isa isa) {
-  return (Compilation){program, asked ? *asked : (sy_compile_options){0}, .options.isa = isa};
+static void read_module(void *context) {
+  Compilation *c = context;
+  c->module = c->origin->program ? module_in(&c->arena, c->origin->program)
+                                 : read_program(&c->arena, c->origin->bytes, &c->origin->read);
 }
 
-// The shapes of a partitioned program are those of shards, which must not be cut again.
-static Port *without_shardings(Arena *arena, const Port *ports, int count) {
-  Port *copy = arena_copy(arena, ports, (size_t)count * sizeof *ports);
-  for (int i = 0; i < count; i++) copy[i].sharding = NULL;
-  return copy;
-}
-
-static Module optimize(Arena *arena, void *context) {
-  Compilation *compilation = context;
-  compilation->module = module_in(arena, compilation->program);
-  prepare(compilation);
-  Module local = partition_module(&compilation->module, &compilation->asked, &compilation->options);
-  Nodes constants;
-  if (compilation->asked.lift_constants) local = lift_constants(&local, &constants);
-  local = passes_run(&local, &compilation->options);
-  local.parameters = without_shardings(arena, local.parameters, local.entry->parameters.count);
-  local.results = without_shardings(arena, local.results, local.entry->results.count);
-  return local;
-}
-
-sy_status sy_program_optimize(sy_program *program, const sy_compile_options *options,
-                              sy_program **out_program) {
-  Compilation compilation = begin(program, options, cpu_host()->isa);
-  TRY(program_make(optimize, &compilation, out_program));
-  references_add(&program->references);
-  (*out_program)->source = program;
+static sy_status compile(Compilation *c, ExecutableRecipe recipe) {
+  int64_t start = clock_nanoseconds();
+  TRY(arena_guard(&c->arena, read_module, c));
+  int64_t reading = c->origin->program ? 0 : clock_nanoseconds() - start;
+  recipe.module = &c->module;
+  TRY(executable_create(c->client, &recipe, &c->made));
+  if (!recipe.saved.size)
+    executable_cache_count_compilation(c->client->cache, clock_nanoseconds() - start, reading);
   return NULL;
 }
 
+// A pattern for bound copies does not hold a program, whose handlers are one caller's.
+static void keep_origin(void *context) {
+  const Compilation *c = context;
+  sy_executable *made = c->made;
+  made->origin = origin_keep(&made->arena, c->origin);
+  if (!made->origin.bytes.at && !made->calls.count)
+    made->origin.program = program_retain(c->origin->program);
+  made->asked = keep_shaping_options(&made->arena, &c->settings.asked);
+  made->key = c->key;
+  made->bytes += made->origin.bytes.at ? made->origin.bytes.size : made->bytes;
+}
+
+static void store(const Compilation *c, bool is_from_disk) {
+  sy_executable *made = c->made;
+  if (!c->is_cached || !executable_cache_has_disk(c->client->cache)) return;
+  made->record->goes_to_disk = true;
+  bool has_new_code = made->program && program_take_news(made->program);
+  if (is_from_disk && !has_new_code) return;
+  // A plugin must not be called while the process exits.
+  if (made->program)
+    write_back_later(made);
+  else
+    executable_cache_store(c->client->cache, made);
+}
+
+static sy_status make(void *context, sy_executable **out_executable) {
+  Compilation *c = context;
+  int64_t start = trace_begin();
+  const Backend *backend = c->client->backend;
+  ExecutableRecipe recipe = {.asked = &c->settings.asked,
+                             .options = &c->settings.compiler,
+                             .executor = c->settings.executor};
+  if (c->vouched) recipe.saved = c->vouched->sections[SECTION_IMAGE];
+  if (c->is_cached) recipe.saved = executable_cache_load(c->client->cache, &c->arena, &c->key);
+  TRY(recipe.saved.size && backend->restore ? executable_create(c->client, &recipe, &c->made)
+                                            : compile(c, recipe));
+  sy_status status = arena_guard(&c->made->arena, keep_origin, c);
+  if (status) {
+    executable_release(c->made);
+    return status;
+  }
+  store(c, recipe.saved.size);
+  if (start)
+    trace_record(&(TraceEvent){TRACE_COMPILE, recipe.saved.size ? "load" : "compile", NO_DEVICE,
+                               .start = start, .program = c->made->signature.name});
+  *out_executable = c->made;
+  return NULL;
+}
+
+static sy_status obtain(Compilation *c, const sy_compile_options *options, bool uses_memory,
+                        sy_executable **out_executable) {
+  if (options) c->settings.asked = *options;
+  sy_status status = arena_guard(&c->arena, prepare, c);
+  if (!status)
+    status = c->is_cached && uses_memory
+                 ? executable_cache_get(c->client->cache, c->memory_key, make, c, out_executable)
+                 : make(c, out_executable);
+  arena_release(&c->arena);
+  return status;
+}
+
+sy_status compile_unbound(sy_client *client, const Origin *origin,
+                          const sy_compile_options *options, sy_executable **out_executable) {
+  return obtain(&(Compilation){.client = client, .origin = origin}, options, true, out_executable);
+}
+
+sy_status compile_for_cache(sy_client *client, const sy_program *program,
+                            const sy_compile_options *options, sy_executable **out_executable) {
+  Origin origin = program_origin(program);
+  return obtain(&(Compilation){.client = client, .origin = &origin}, options, false,
+                out_executable);
+}
+
 static sy_status bind_call(void *context, const sy_call *call, sy_handler *out_handler) {
-  const Compilation *compilation = context;
-  const sy_compile_options *asked = &compilation->asked;
-  const sy_program *origin = compilation->program;
-  while (origin->source) origin = origin->source;
-  const sy_handler *own = custom_op_find(origin->custom_ops, call->target);
+  const Compilation *c = context;
+  const sy_compile_options *asked = &c->settings.asked;
+  const sy_program *built = c->origin->program;
+  while (built && built->source) built = built->source;
+  const sy_handler *own = built ? custom_op_find(built->custom_ops, call->target) : NULL;
   if (own) {
     *out_handler = *own;
     return NULL;
@@ -154,28 +184,24 @@ static sy_status bind_call(void *context, const sy_call *call, sy_handler *out_h
   return out_handler->run ? NULL : bind_check(call, out_handler);
 }
 
-sy_status sy_compile(sy_client *client, const sy_program *program,
-                     const sy_compile_options *options, sy_executable **out_executable) {
-  Arena arena = {0};
-  Compilation compilation = begin(program, options, client->isa);
-  compilation.module = module_in(&arena, program);
-  sy_status status = arena_guard(&arena, prepare, &compilation);
-  ExecutableRecipe recipe = {.module = &compilation.module,
-                             .asked = &compilation.asked,
-                             .options = &compilation.options,
-                             .executor = compilation.executor,
-                             .bind = bind_call,
-                             .bind_context = &compilation};
-  if (!status) status = executable_create(client, &recipe, out_executable);
-  arena_release(&arena);
+sy_status compile_origin(sy_client *client, const Origin *origin, const sy_compile_options *options,
+                         const Container *vouched, sy_executable **out_executable) {
+  Compilation c = {.client = client, .origin = origin, .vouched = vouched};
+  sy_executable *unbound;
+  TRY(obtain(&c, options, true, &unbound));
+  if (!unbound->calls.count) {
+    *out_executable = unbound;
+    return NULL;
+  }
+  sy_status status = executable_bind(unbound, bind_call, &c, out_executable);
+  if (!status && !origin->bytes.at)
+    (*out_executable)->origin.program = program_retain(origin->program);
+  executable_release(unbound);
   return status;
 }
 
-sy_status sy_compile_file(sy_client *client, const char *path, const sy_compile_options *options,
-                          sy_executable **out_executable) {
-  sy_program *program;
-  TRY(sy_program_load(path, NULL, &program));
-  sy_status status = sy_compile(client, program, options, out_executable);
-  sy_program_release(program);
-  return status;
+sy_status sy_compile(sy_client *client, const sy_program *program,
+                     const sy_compile_options *options, sy_executable **out_executable) {
+  Origin origin = program_origin(program);
+  return compile_origin(client, &origin, options, NULL, out_executable);
 }

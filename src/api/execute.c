@@ -4,8 +4,13 @@
 
 #include <stdio.h>
 
+sy_executable *sy_executable_retain(sy_executable *executable) {
+  references_add(&executable->references);
+  return executable;
+}
+
 void sy_executable_release(sy_executable *executable) {
-  if (executable) executable_free(executable);
+  if (executable) executable_release(executable);
 }
 
 const sy_signature *sy_executable_signature(const sy_executable *executable) {
@@ -97,7 +102,7 @@ sy_status sy_execute(sy_executable *executable, sy_buffer *const *inputs, int in
   if (!options) options = &defaults;
   sy_status status = check_arguments(executable, inputs, input_count, result_count);
   if (!status) status = check_donations(executable, inputs, input_count, options->donate);
-  if (!status) return executable->client->backend->run(executable, inputs, options, out_results);
+  if (!status) return executable_run(executable, inputs, options, out_results);
   release_donated(inputs, input_count, options);
   return status;
 }

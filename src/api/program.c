@@ -1,14 +1,11 @@
 #include "api/program.h"
 
+#include "api/report.h"
+#include "base/file.h"
 #include "formats/hlo_writer.h"
-#include "formats/read.h"
-#include "runtime/container.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct {
   sy_program *program;
@@ -50,76 +47,42 @@ const sy_handler *custom_op_find(CustomOps ops, const char *target) {
 }
 
 typedef struct {
-  Bytes bytes;
-  ReadOptions options;
+  Bytes bytes; // Or, if `at` is NULL, those of the file `name`.
+  const char *name, *entry;
+  Origin origin;
 } Reading;
 
 static Module read_module(Arena *arena, void *context) {
-  const Reading *reading = context;
-  return read_program(arena, reading->bytes, &reading->options);
+  Reading *r = context;
+  Container container;
+  Bytes bytes = r->bytes.at ? (Bytes){arena_copy(arena, r->bytes.at, r->bytes.size), r->bytes.size}
+                            : file_read(arena, r->name);
+  const char *name = r->name ? arena_format(arena, "%s", r->name) : NULL;
+  const char *entry = r->entry ? arena_format(arena, "%s", r->entry) : NULL;
+  r->origin = origin_of_bytes(arena, bytes, name, entry, &container);
+  return read_program(arena, r->origin.bytes, &r->origin.read);
+}
+
+static sy_status read_into_program(Reading reading, sy_program **out_program) {
+  TRY(program_make(read_module, &reading, out_program));
+  (*out_program)->origin = reading.origin;
+  return NULL;
 }
 
 sy_status sy_program_parse(const void *bytes, size_t size, const char *name, const char *entry,
                            sy_program **out_program) {
-  Reading reading = {{size ? bytes : "", size}, {name ? name : "<program>", entry}};
-  if (is_container(reading.bytes)) {
-    Container container;
-    TRY(status_prefix(container_read(reading.bytes, &container), "%s", reading.options.file));
-    reading.bytes = container.sections[SECTION_PROGRAM];
-  }
-  return program_make(read_module, &reading, out_program);
-}
-
-static sy_status unreadable(const char *path) {
-  return sy_status_make(errno == ENOENT ? SY_NOT_FOUND : SY_FAILED_PRECONDITION,
-                        "cannot read %s: %s", path, strerror(errno));
-}
-
-// The file may be a pipe, whose size is not known beforehand. The caller frees `*bytes`, always.
-static sy_status read_all(FILE *file, const char *path, char **bytes, size_t *size) {
-  struct stat about;
-  size_t capacity = BUFSIZ + (fstat(fileno(file), &about) == 0 ? (size_t)about.st_size : 0);
-  for (;; capacity *= 2) {
-    char *grown = realloc(*bytes, capacity);
-    if (!grown) return status_out_of_memory();
-    *bytes = grown;
-    *size += fread(grown + *size, 1, capacity - *size, file);
-    if (ferror(file)) return unreadable(path);
-    if (feof(file)) return NULL;
-  }
+  return read_into_program((Reading){{size ? bytes : "", size}, name, entry}, out_program);
 }
 
 sy_status sy_program_load(const char *path, const char *entry, sy_program **out_program) {
-  FILE *file = fopen(path, "rbe");
-  if (!file) return unreadable(path);
-  char *bytes = NULL;
-  size_t size = 0;
-  sy_status status = read_all(file, path, &bytes, &size);
-  fclose(file);
-  if (!status) status = sy_program_parse(bytes, size, path, entry, out_program);
-  free(bytes);
-  return status;
+  return read_into_program((Reading){.name = path, .entry = entry}, out_program);
 }
 
-typedef struct {
-  Module module;
-  Text text;
-} Writing;
-
-static void write_module(void *context) {
-  Writing *writing = context;
-  write_hlo(&writing->text, &writing->module);
+static void write_module(Text *text, void *program) {
+  Module module = module_in(text->arena, program);
+  write_hlo(text, &module);
 }
 
 sy_status sy_program_text(const sy_program *program, char **out_text) {
-  Arena arena = {0};
-  Writing writing = {module_in(&arena, program), {.arena = &arena}};
-  sy_status status = arena_guard(&arena, write_module, &writing);
-  char *text = status ? NULL : strdup(text_string(&writing.text));
-  arena_release(&arena);
-  if (!text) return status ? status : status_out_of_memory();
-  *out_text = text;
-  return NULL;
+  return text_for_caller(write_module, (void *)program, out_text);
 }
-
-void sy_text_release(char *text) { free(text); }

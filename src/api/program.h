@@ -2,7 +2,7 @@
 
 #include "base/references.h"
 #include "graph/graph.h"
-#include "systolic.h"
+#include "runtime/origin.h"
 
 // A custom call whose handler comes with the program.
 typedef struct {
@@ -21,12 +21,23 @@ struct sy_program {
   Arena arena;
   Module module;
   CustomOps custom_ops;
+  Origin origin;      // Without the program itself.
   sy_program *source; // The program that this one shares nodes with, or NULL.
 };
 
 // Makes a program of what `make` returns. It runs under the arena's guard.
 MUST_USE sy_status program_make(Module (*make)(Arena *arena, void *context), void *context,
                                 sy_program **out_program);
+
+static inline sy_program *program_retain(const sy_program *program) {
+  references_add(&((sy_program *)program)->references);
+  return (sy_program *)program;
+}
+
+// It holds no reference.
+static inline Origin program_origin(const sy_program *program) {
+  return (Origin){program->origin.bytes, program->origin.read, (sy_program *)program};
+}
 
 static inline Module module_in(Arena *arena, const sy_program *program) {
   Module module = program->module;

@@ -152,7 +152,7 @@ static int find_absent(const Pod *pod, int device) {
   const Machine *m = &pod->devices[device].machine;
   const Exchange *exchange = exchange_of(m);
   for (int rank = 0; rank < exchange->seats[device].size; rank++) {
-    int member = group_member(exchange, device, rank);
+    int member = member_at_rank(exchange, device, rank);
     const Device *other = &pod->devices[member];
     if (other->local_index >= 0 && (other->is_ready || other->machine.next != m->next))
       return member;
@@ -167,7 +167,7 @@ static void step_over(Device *device) {
 
 static bool leads_group(const Pod *pod, const Exchange *exchange, int device) {
   for (int rank = exchange->seats[device].rank - 1; rank >= 0; rank--)
-    if (pod->devices[group_member(exchange, device, rank)].local_index >= 0) return false;
+    if (pod->devices[member_at_rank(exchange, device, rank)].local_index >= 0) return false;
   return true;
 }
 
@@ -183,7 +183,7 @@ static sy_status serve_groups(Pod *pod, int first) {
     pod->arrays[i] = machine_arrays(&device->machine);
     if (!leads_group(pod, exchange, i) || find_absent(pod, i) >= 0) continue;
     for (int rank = 0; rank < exchange->seats[i].size; rank++)
-      pod->chosen[count++] = group_member(exchange, i, rank);
+      pod->chosen[count++] = member_at_rank(exchange, i, rank);
   }
   Ownership ownership = pod->run->ownership;
   TRY(ownership.owners ? exchange_across(exchange, step - pod->plan->steps, ownership, pod->chosen,

@@ -59,12 +59,12 @@ static void find_calls(Drawing *d, Function *function) {
   }
 }
 
-static void list_calls(Drawing *d, const ExecutableRecipe *recipe) {
+static void list_calls(Drawing *d) {
   sy_executable *executable = d->executable;
   HostCall *calls = NEW(d->arena, HostCall, d->calls.count);
   for (int i = 0; i < d->calls.count; i++)
     calls[i] = describe_host_call(&executable->arena, d->calls.at[i]);
-  executable_bind(executable, recipe, calls, d->calls.count);
+  executable_list_calls(executable, calls, d->calls.count);
   for (int i = 0; i < d->calls.count; i++)
     *table_slot(d->arena, &d->bound, (const void *)&d->calls.at[i], sizeof(Node *)) =
         &executable->calls.at[i];
@@ -248,11 +248,11 @@ static Function *copy_entry(Drawing *d, const Function *entry) {
   return builder_finish(&b, outputs);
 }
 
-Module draw_boundary(sy_executable *executable, const ExecutableRecipe *recipe,
-                     const Module *module, const int *aliases, Boundary *out_boundary) {
+Module draw_boundary(sy_executable *executable, const Module *module, const int *aliases,
+                     Boundary *out_boundary) {
   Drawing d = {module->arena, executable, out_boundary, .next_channel = 1};
   find_calls(&d, module->entry);
-  list_calls(&d, recipe);
+  list_calls(&d);
   Boundary *boundary = out_boundary;
   *boundary = (Boundary){arrays_among(&executable->arena, module->entry->parameters),
                          arrays_among(&executable->arena, module->entry->results),

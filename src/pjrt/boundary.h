@@ -27,8 +27,8 @@ typedef struct {
 // Lists the module's calls in `executable`, in whose arena the boundary lives, and returns the
 // module for the plugin, which keeps the custom calls that XLA knows. `aliases` is as
 // in ProgramInfo. Both arenas may fail (base/arena.h).
-Module draw_boundary(sy_executable *executable, const ExecutableRecipe *recipe,
-                     const Module *module, const int *aliases, Boundary *out_boundary);
+Module draw_boundary(sy_executable *executable, const Module *module, const int *aliases,
+                     Boundary *out_boundary);
 
 // Whether the call must send a signal, which is one f32.
 bool call_needs_signal(const sy_call *call);

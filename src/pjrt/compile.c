@@ -176,7 +176,7 @@ static void compile(void *context) {
   executable_describe(executable, &placement, constants.count, aliases);
   loaded->has_aliases = executable->cost.aliased_bytes > 0;
   Module module = make_portable(&placement.local);
-  module = draw_boundary(executable, recipe, &module, aliases, &loaded->boundary);
+  module = draw_boundary(executable, &module, aliases, &loaded->boundary);
   Bytes text = write_program(&module, recipe->options);
 
   if (c->client && recipe->saved.size) loaded->handle = restore(c, recipe->saved);

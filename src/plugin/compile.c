@@ -1,4 +1,6 @@
 // Making, saving and destroying executables.
+#include "api/compile.h"
+#include "api/description.h"
 #include "pjrt/wire.h"
 #include "plugin/executable.h"
 #include "plugin/ffi.h"
@@ -39,27 +41,26 @@ static sy_status bind_call(void *context, const sy_call *call, sy_handler *out_h
   return NULL;
 }
 
-static sy_status compile_source(PJRT_Executable *executable, sy_compile_options options) {
+// The caches hold what an earlier process compiled, so nothing else of a saved executable is used.
+static void compile_source(PJRT_Executable *executable, sy_compile_options options) {
+  Arena *arena = &executable->arena;
   options.bind = bind_call;
   options.bind_context = executable;
-  Bytes code = executable->source.sections[SECTION_PROGRAM];
-  sy_program *program;
-  TRY(sy_program_parse(code.at, code.size, NULL, NULL, &program));
+  Origin origin = origin_in_container(arena, &executable->source, NULL, NULL);
   sy_status status =
-      sy_compile(executable->client->client, program, &options, &executable->compiled);
-  sy_program_release(program);
-  return status;
+      compile_origin(executable->client->client, &origin, &options, NULL, &executable->compiled);
+  if (status) arena_raise(arena, status);
+  executable->source = origin_container(&executable->compiled->origin);
 }
 
 static void build_executable(void *context) {
   PJRT_Executable *executable = context;
   Arena *arena = &executable->arena;
-  Bytes *sections = executable->source.sections;
-  for (int tag = 0; tag < SECTION_COUNT; tag++)
-    sections[tag].at = arena_copy(arena, sections[tag].at, sections[tag].size);
-  sy_compile_options options = read_plugin_options(arena, sections[SECTION_PJRT_OPTIONS]);
-  sy_status status = compile_source(executable, options);
-  if (status) arena_raise(arena, status);
+  Bytes asked = executable->source.sections[SECTION_PJRT_OPTIONS];
+  asked.at = arena_copy(arena, asked.at, asked.size);
+  sy_compile_options options = read_plugin_options(arena, asked);
+  compile_source(executable, options);
+  executable->source.sections[SECTION_PJRT_OPTIONS] = asked;
   const sy_signature *signature = sy_executable_signature(executable->compiled);
   executable->device_assignment = write_assignment(arena, signature->replica_count,
                                                    signature->partition_count, options.devices);
@@ -95,16 +96,31 @@ static PJRT_Error *compile(PJRT_Client_Compile_Args *args) {
   return error_from_status(load(args->client, source, &args->executable));
 }
 
-static PJRT_Error *serialize(PJRT_Executable_Serialize_Args *args) {
-  size_t size = container_size(&args->executable->source);
+typedef struct {
+  Arena arena;
+  PJRT_Executable_Serialize_Args *args;
+} Serializing;
+
+static void write_container(void *context) {
+  Serializing *s = context;
+  Container container = s->args->executable->source;
+  container.sections[SECTION_DESCRIPTION] =
+      description_write(&s->arena, s->args->executable->compiled);
+  size_t size = container_size(&container);
   char *bytes = malloc(size);
-  if (!bytes) return error_from_status(status_out_of_memory());
-  container_write(&args->executable->source, bytes);
-  args->serialized_bytes = bytes;
-  args->serialized_bytes_size = size;
-  args->serialized_executable = bytes;
-  args->serialized_executable_deleter = free;
-  return NULL;
+  if (!bytes) arena_raise(&s->arena, status_out_of_memory());
+  container_write(&container, bytes);
+  s->args->serialized_bytes = bytes;
+  s->args->serialized_bytes_size = size;
+  s->args->serialized_executable = bytes;
+  s->args->serialized_executable_deleter = free;
+}
+
+static PJRT_Error *serialize(PJRT_Executable_Serialize_Args *args) {
+  Serializing serializing = {.args = args};
+  sy_status status = arena_guard(&serializing.arena, write_container, &serializing);
+  arena_release(&serializing.arena);
+  return error_from_status(status);
 }
 
 static PJRT_Error *deserialize(PJRT_Executable_DeserializeAndLoad_Args *args) {

@@ -39,7 +39,7 @@ static Devices readers_at(Crossing *c, int source, int rank) {
   const Exchange *e = c->exchange;
   Devices readers = {0};
   for (int i = 0; i < e->seats[source].size; i++) {
-    int reader = group_member(e, source, i);
+    int reader = member_at_rank(e, source, i);
     if (c->ownership.owners[reader] == rank &&
         (e->kind != EXCHANGE_PICK || e->seats[reader].peer == source))
       PUSH(&c->arena, &readers, reader);
@@ -82,7 +82,7 @@ static void add_message(Crossing *c, int source, int rank, Devices readers) {
 // `served[rank]` is one more than the last device whose message went there.
 static void list_sends(Crossing *c, int source, int *served) {
   for (int i = 0; i < c->exchange->seats[source].size; i++) {
-    int rank = c->ownership.owners[group_member(c->exchange, source, i)];
+    int rank = c->ownership.owners[member_at_rank(c->exchange, source, i)];
     if (rank == c->ownership.rank || served[rank] == source + 1) continue;
     served[rank] = source + 1;
     Devices readers = readers_at(c, source, rank);

@@ -45,7 +45,7 @@ static void *result_of(const Meeting *m, int device) {
 // What member `rank` of the group of `device` has for it.
 static Piece offered(const Meeting *m, int device, int rank) {
   const Exchange *e = m->exchange;
-  void *operand = m->arrays[group_member(e, device, rank)][0];
+  void *operand = m->arrays[member_at_rank(e, device, rank)][0];
   if (e->kind == EXCHANGE_GATHER || e->kind == EXCHANGE_SUM) return whole(e, operand);
   return part(e, operand, e->operand_run, e->seats[device].rank);
 }
@@ -109,10 +109,10 @@ static void sum_run(const Meeting *m, int device, int64_t begin, int64_t size, f
   const Exchange *e = m->exchange;
   int members = e->seats[device].size;
   const char *first = piece_at(offered(m, device, 0), begin);
-  int64_t offset = first - (const char *)m->arrays[group_member(e, device, 0)][0];
+  int64_t offset = first - (const char *)m->arrays[member_at_rank(e, device, 0)][0];
   if (members == 1) memcpy(sum, first, (size_t)size);
   for (int rank = 1; rank < members; rank++) {
-    const char *next = (const char *)m->arrays[group_member(e, device, rank)][0] + offset;
+    const char *next = (const char *)m->arrays[member_at_rank(e, device, rank)][0] + offset;
     add_floats(sum, rank == 1 ? (const float *)first : sum, (const float *)next,
                size / (int64_t)sizeof(float));
   }
@@ -150,7 +150,7 @@ static void sum_share(const Meeting *m, int device, int64_t task) {
     int64_t size = min64(end - begin, sizeof sum);
     sum_run(m, device, begin, size, sum);
     for (int rank = 0; rank < seat->size; rank++) {
-      char *result = result_of(m, group_member(e, device, rank));
+      char *result = result_of(m, member_at_rank(e, device, rank));
       if (result) memcpy(result + begin, sum, (size_t)size);
     }
   }
@@ -187,7 +187,7 @@ static void collect_ragged(const Meeting *m, int device) {
   char *result = result_of(m, device);
   memcpy(result, m->arrays[device][1], (size_t)e->result_bytes);
   for (int rank = 0; rank < seat->size; rank++) {
-    void *const *theirs = m->arrays[group_member(e, device, rank)];
+    void *const *theirs = m->arrays[member_at_rank(e, device, rank)];
     for (int64_t i = 0; i < each; i++) {
       RaggedRun run = ragged_run(theirs, seat->rank * each + i);
       if (run.count)

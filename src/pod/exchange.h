@@ -51,7 +51,7 @@ static inline const char *exchange_name(const Exchange *exchange) {
   return (const char *)(exchange->seats + exchange->device_count);
 }
 
-static inline int group_member(const Exchange *exchange, int device, int rank) {
+static inline int member_at_rank(const Exchange *exchange, int device, int rank) {
   return exchange->seats[exchange->seats[device].first + rank].member;
 }
 

@@ -35,9 +35,11 @@ typedef struct {
   // Completes an executable that has only its client. `unload` follows even if it fails.
   sy_status (*compile)(sy_executable *executable, const ExecutableRecipe *recipe);
   void (*unload)(sy_executable *executable);
-  // Optional. Bytes that spare a later `compile` its work, given as the recipe's `saved` with the
+  // Bytes that spare a later `compile` its work, given as the recipe's `saved` with the
   // same program and options, on a client with the same `target`. May fail (base/arena.h).
   Bytes (*save)(const sy_executable *executable, Arena *arena);
+  // Optional. As `compile`, from `saved` alone and for any of the client's devices.
+  sy_status (*restore)(sy_executable *executable, const ExecutableRecipe *recipe);
   // As sy_execute.
   sy_status (*run)(sy_executable *executable, sy_buffer *const *inputs,
                    const sy_execute_options *options, sy_buffer **out_results);

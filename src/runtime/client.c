@@ -1,6 +1,8 @@
 #include "runtime/client.h"
 
+#include "runtime/executable_cache.h"
 #include "runtime/memory.h"
+#include "runtime/records.h"
 
 #include <stdlib.h>
 
@@ -11,7 +13,10 @@ typedef struct {
 
 static void open_devices(void *context) {
   const Opening *opening = context;
-  opening->client->backend->open(opening->client, opening->request);
+  sy_client *client = opening->client;
+  client->backend->open(client, opening->request);
+  client->cache = executable_cache_new(&client->arena, client->slice);
+  client->records = records_new(&client->arena, client->device_count);
 }
 
 sy_status client_create(const Backend *backend, const DeviceRequest *request,
@@ -38,6 +43,8 @@ void client_release(sy_client *client) {
   if (client->backend->close) client->backend->close(client);
   for (int id = 0; client->devices && id < client->device_count; id++)
     memory_close(&client->devices[id]);
+  executable_cache_finish(client->cache);
+  records_finish(client->records);
   arena_release(&client->arena);
   free(client);
 }

@@ -44,6 +44,8 @@ struct sy_client {
   Upload upload;
   const Slice *slice; // NULL unless the devices are virtual TPUs.
   Clocks *clocks;     // Likewise.
+  struct ExecutableCache *cache;
+  struct Records *records;
   int device_count;
   sy_device *devices;
 };

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { CONTAINER_VERSION = 1 };
-
 typedef struct {
   char magic[8];
   uint64_t version, checksum;
@@ -35,6 +33,18 @@ void container_write(const Container *container, char *out_bytes) {
   Header header = blank;
   header.checksum = hash_bytes(body, (size_t)(next - body), 0);
   memcpy(out_bytes, &header, sizeof header);
+}
+
+Bytes container_bytes(Arena *arena, const Container *container) {
+  size_t size = container_size(container);
+  char *bytes = NEW(arena, char, size);
+  container_write(container, bytes);
+  return (Bytes){bytes, size};
+}
+
+bool container_has_key(const Container *container, const Digest *key) {
+  Bytes saved = container->sections[SECTION_KEY];
+  return saved.size == sizeof *key && memcmp(saved.at, key, sizeof *key) == 0;
 }
 
 bool is_container(Bytes bytes) {

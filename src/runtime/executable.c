@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include "graph/sharding.h"
+#include "runtime/write_back.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,9 @@ _Static_assert(SY_CALL_CUSTOM == (int)HOST_CUSTOM_CALL && SY_CALL_SEND == (int)H
                    SY_CALL_RECV == (int)HOST_RECV && SY_CALL_INFEED == (int)HOST_INFEED &&
                    SY_CALL_OUTFEED == (int)HOST_OUTFEED,
                "the public kinds of call are the internal ones");
+
+// The pages that any executable touches.
+enum { LEAST_BYTES = 16 << 10 };
 
 static const char *copy_name(Arena *arena, const char *name) {
   return name ? arena_string(arena, name, strlen(name)) : NULL;
@@ -40,29 +44,36 @@ static sy_port *describe_ports(Arena *arena, const Port *ports, Nodes nodes, Nod
   return described;
 }
 
-static void describe_devices(sy_executable *executable, const Placement *placement) {
+static void describe_devices(sy_executable *executable, sy_device *const *all) {
   Arena *arena = &executable->arena;
-  int count = module_device_count(&placement->local), local = 0;
+  sy_signature *signature = &executable->signature;
+  int count = signature->replica_count * signature->partition_count, local = 0;
   int *positions = NEW(arena, int, count), *owners = NEW(arena, int, count);
   sy_device **devices = NEW(arena, sy_device *, count);
   executable->device_ids = LIST_NEW(arena, Ints, count);
   for (int i = 0; i < count; i++) {
-    executable->device_ids.at[i] = placement->devices[i]->info.id;
-    owners[i] = placement->devices[i]->info.process;
-    if (!placement->devices[i]->info.is_local) continue;
+    executable->device_ids.at[i] = all[i]->info.id;
+    owners[i] = all[i]->info.process;
+    if (!all[i]->info.is_local) continue;
     positions[local] = i;
-    devices[local++] = placement->devices[i];
+    devices[local++] = all[i];
   }
   if (!local)
     fail(arena, SY_INVALID_ARGUMENT, "none of the program's %d devices belongs to rank %d", count,
          executable->client->ranks.rank);
   if (local < count) executable->ownership = (Ownership){executable->client->ranks.rank, owners};
-  sy_signature *signature = &executable->signature;
-  signature->replica_count = placement->local.replica_count;
-  signature->partition_count = placement->local.partition_count;
   signature->device_count = local;
   signature->devices = devices;
   signature->positions = positions;
+}
+
+void executable_place(sy_executable *executable, sy_device *const *devices) {
+  const sy_signature *signature = &executable->signature;
+  Shape *shapes = NEW(&executable->arena, Shape, signature->result_count);
+  for (int i = 0; i < signature->result_count; i++)
+    shapes[i] = shape_from_public(signature->results[i].shape);
+  executable->result_shapes = shapes;
+  describe_devices(executable, devices);
 }
 
 void executable_describe(sy_executable *executable, const Placement *placement, int hidden,
@@ -79,10 +90,7 @@ void executable_describe(sy_executable *executable, const Placement *placement, 
                                     module->partition_count, &cost->result_bytes);
   for (int i = 0; i < inputs.count; i++)
     parameters[i].donatable = module->parameters[i].alias != NO_ALIAS;
-  Shape *result_shapes = NEW(arena, Shape, outputs.count);
-  executable->result_shapes = result_shapes;
   for (int i = 0; i < outputs.count; i++) {
-    result_shapes[i] = shape_from_public(results[i].shape);
     int parameter = result_aliases[i];
     if (parameter == NO_ALIAS) continue;
     results[i].alias = parameter;
@@ -90,8 +98,13 @@ void executable_describe(sy_executable *executable, const Placement *placement, 
     cost->aliased_bytes += (size_t)shape_bytes(outputs.at[i]->shape);
   }
   executable->signature = (sy_signature){copy_name(arena, module->name ? module->name : "main"),
-                                         inputs.count, outputs.count, parameters, results};
-  describe_devices(executable, placement);
+                                         inputs.count,
+                                         outputs.count,
+                                         parameters,
+                                         results,
+                                         module->replica_count,
+                                         module->partition_count};
+  executable_place(executable, placement->devices);
 }
 
 static sy_call describe_call(Arena *arena, const HostCall *call) {
@@ -127,41 +140,112 @@ static sy_status refuse_call(const sy_call *call) {
   return sy_status_make(SY_NOT_FOUND, "no handler is registered for this %s", names[call->kind]);
 }
 
-void executable_bind(sy_executable *executable, const ExecutableRecipe *recipe,
-                     const HostCall *calls, int count) {
+void executable_list_calls(sy_executable *executable, const HostCall *calls, int count) {
   Arena *arena = &executable->arena;
-  executable->calls.at = NEW(arena, BoundCall, count);
-  for (int i = 0; i < count; i++) {
-    BoundCall *bound = &executable->calls.at[i];
-    bound->call = describe_call(arena, &calls[i]);
-    sy_status status = recipe->bind(recipe->bind_context, &bound->call, &bound->handler);
-    if (!status && !bound->handler.run) status = refuse_call(&bound->call);
-    if (status) arena_raise(arena, at_place(status, &bound->call));
-    executable->calls.count++;
+  for (int i = 0; i < count; i++)
+    PUSH(arena, &executable->calls, (BoundCall){describe_call(arena, &calls[i])});
+}
+
+typedef struct {
+  sy_executable *bound;
+  sy_binder *bind;
+  void *context;
+} Binding;
+
+static void bind_calls(void *context) {
+  const Binding *binding = context;
+  sy_executable *bound = binding->bound;
+  size_t size = (size_t)bound->calls.count * sizeof(BoundCall);
+  bound->calls.at = arena_copy(&bound->arena, bound->calls.at, size);
+  EACH (call, bound->calls) {
+    sy_handler handler = {0};
+    sy_status status = binding->bind(binding->context, &call->call, &handler);
+    if (!status && !handler.run) status = refuse_call(&call->call);
+    if (status) arena_raise(&bound->arena, at_place(status, &call->call));
+    call->handler = handler;
   }
+}
+
+static sy_status hand_over(sy_executable *executable, sy_status status, sy_executable **out) {
+  if (status)
+    executable_release(executable);
+  else
+    *out = executable;
+  return status;
+}
+
+sy_status executable_bind(sy_executable *unbound, sy_binder *bind, void *context,
+                          sy_executable **out_bound) {
+  sy_executable *bound = malloc(sizeof *bound);
+  if (!bound) return status_out_of_memory();
+  *bound = (sy_executable){.references = 1, .unbound = unbound};
+  size_t shared = offsetof(sy_executable, client);
+  memcpy((char *)bound + shared, (char *)unbound + shared, sizeof *bound - shared);
+  references_add(&unbound->references);
+  sy_status status = arena_guard(&bound->arena, bind_calls, &(Binding){bound, bind, context});
+  return hand_over(bound, status, out_bound);
 }
 
 sy_status executable_create(sy_client *client, const ExecutableRecipe *recipe,
                             sy_executable **out_executable) {
-  sy_executable *executable = calloc(1, sizeof *executable);
+  sy_executable *executable = calloc(1, sizeof *executable + sizeof(ExecutableRecord));
   if (!executable) return status_out_of_memory();
-  executable->client = client;
+  *executable = (sy_executable){.references = 1, .client = client, .bytes = LEAST_BYTES};
+  executable->record = (ExecutableRecord *)(executable + 1);
   references_add(&client->references);
-  sy_status status = client->backend->compile(executable, recipe);
-  if (status)
-    executable_free(executable);
-  else
-    *out_executable = executable;
+  sy_status status =
+      (recipe->module ? client->backend->compile : client->backend->restore)(executable, recipe);
+  executable->bytes += executable->cost.constant_bytes;
+  if (!status) records_add(client->records, executable);
+  return hand_over(executable, status, out_executable);
+}
+
+static void free_own_parts(sy_executable *executable) {
+  EACH (bound, executable->calls)
+    if (bound->handler.release) bound->handler.release(bound->handler.state);
+  sy_program_release(executable->origin.program);
+  arena_release(&executable->arena);
+  free(executable);
+}
+
+void executable_release(sy_executable *executable) {
+  if (!references_drop(&executable->references)) return;
+  sy_executable *unbound = executable->unbound;
+  if (unbound) {
+    free_own_parts(executable);
+    executable_release(unbound);
+    return;
+  }
+  sy_client *client = executable->client;
+  if (executable->record->executable) records_remove(client->records, executable->record);
+  client->backend->unload(executable);
+  free_own_parts(executable);
+  client_release(client);
+}
+
+void executable_write_back_news(const sy_executable *executable) {
+  const ExecutableRecord *record = executable->record;
+  if (record->goes_to_disk && executable->program && program_take_news(executable->program))
+    write_back_later(record->executable);
+}
+
+sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
+                         const sy_execute_options *options, sy_buffer **out_results) {
+  ExecutableRecord *record = executable->record;
+  int64_t start = record_begin_run(record);
+  sy_status status = executable->client->backend->run(executable, inputs, options, out_results);
+  if (status) record->failures++;
+  executable_write_back_news(executable);
+  if (!start) return status;
+  record_end_timed_run(record, start);
+  const sy_signature *signature = &executable->signature;
+  trace_span(start, TRACE_RUN, signature->name,
+             signature->device_count == 1 ? signature->devices[0]->info.id : NO_DEVICE, 0);
   return status;
 }
 
-void executable_free(sy_executable *executable) {
-  executable->client->backend->unload(executable);
-  EACH (bound, executable->calls)
-    if (bound->handler.release) bound->handler.release(bound->handler.state);
-  client_release(executable->client);
-  arena_release(&executable->arena);
-  free(executable);
+double executable_mean_seconds(const sy_executable *executable) {
+  return record_seconds(executable->record) / (double)max64(executable->record->runs, 1);
 }
 
 void release_donated(sy_buffer *const *inputs, int count, const sy_execute_options *options) {

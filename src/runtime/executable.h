@@ -1,8 +1,10 @@
 // A compiled program, with what it takes to run it on buffers.
 #pragma once
 
+#include "runtime/origin.h"
 #include "runtime/placement.h"
 #include "runtime/program.h"
+#include "runtime/records.h"
 
 #include <string.h>
 
@@ -13,10 +15,19 @@ typedef struct {
   sy_handler handler;
 } BoundCall;
 
-// Does not change once made.
+// Does not change once made, so that the cache can give it to many callers. Handlers are each
+// caller's own: one that calls the host is never run itself, but through a bound copy, which shares
+// all with it but `calls`.
 struct sy_executable {
+  References references;
   Arena arena;
+  sy_executable *unbound; // Of a bound copy, which holds it.
   sy_client *client;
+  ExecutableRecord *record;
+  Origin origin;
+  sy_compile_options asked; // Only those that shape the compiled program.
+  Digest key;               // In the disk cache.
+  size_t bytes;             // Roughly what it takes of the host's memory.
   sy_signature signature;
   const Shape *result_shapes; // The signature's, converted once.
   sy_cost cost;
@@ -35,27 +46,36 @@ struct sy_executable {
 };
 
 struct ExecutableRecipe {
-  const Module *module; // On whole arrays. Its arena serves the compilation.
+  const Module *module; // On whole arrays. Its arena serves the compilation. NULL to restore.
   const sy_compile_options *asked;
   const CompileOptions *options;
   Executor executor;
-  sy_binder *bind;
-  void *bind_context;
   Bytes saved; // What the backend's `save` gave, or nothing.
 };
 
 // Call it outside any guard of the module's arena.
 MUST_USE sy_status executable_create(sy_client *client, const ExecutableRecipe *recipe,
                                      sy_executable **out_executable);
-void executable_free(sy_executable *executable);
+MUST_USE sy_status executable_bind(sy_executable *unbound, sy_binder *bind, void *context,
+                                   sy_executable **out_bound);
+void executable_release(sy_executable *executable);
+
+// As sy_execute, for inputs known to fit the signature. Counts the run.
+MUST_USE sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
+                                  const sy_execute_options *options, sy_buffer **out_results);
+// Measured; 0 before the first run.
+double executable_mean_seconds(const sy_executable *executable);
+// Has the disk cache's entry renewed, if the executable has made machine code since it was.
+void executable_write_back_news(const sy_executable *executable);
 
 // For backends, in a guard of the executable's arena. The first sets the signature, which leaves
 // out the last `hidden` parameters, and the bytes of the ports. `result_aliases` is as in
 // ProgramInfo.
 void executable_describe(sy_executable *executable, const Placement *placement, int hidden,
                          const int *result_aliases);
-void executable_bind(sy_executable *executable, const ExecutableRecipe *recipe,
-                     const HostCall *calls, int count);
+// The last part of that, for a signature that has all but its devices.
+void executable_place(sy_executable *executable, sy_device *const *devices);
+void executable_list_calls(sy_executable *executable, const HostCall *calls, int count);
 
 // Where the array of a port is kept: on `device`, or in its host memory.
 static inline sy_device *port_device(const sy_port *port, sy_device *device) {

@@ -98,12 +98,27 @@ void kernel_cache_release(CachedKernel *cached) {
   pthread_mutex_unlock(&cache.lock);
 }
 
+static sy_status publish(CachedKernel *cached, Bytes code) {
+  TRY(code_load(code, &cached->code));
+  cached->code_bytes = code.size;
+  atomic_store(&cached->entry, cached->code.entry);
+  return NULL;
+}
+
 sy_status kernel_cache_compile(CachedKernel *cached) {
   if (atomic_exchange(&cached->claimed, true)) return NULL;
   Bytes code;
   TRY(codegen_compile(&cached->kernel, cached->isa, &code));
-  sy_status status = code_load(code, &cached->code);
+  sy_status status = publish(cached, code);
   free((void *)code.at);
-  if (!status) atomic_store(&cached->entry, cached->code.entry);
   return status;
+}
+
+sy_status kernel_cache_install(CachedKernel *cached, Bytes code) {
+  return atomic_exchange(&cached->claimed, true) ? NULL : publish(cached, code);
+}
+
+Bytes kernel_cache_code(const CachedKernel *cached) {
+  KernelFunction *entry = atomic_load(&cached->entry);
+  return (Bytes){(const char *)entry, entry ? cached->code_bytes : 0};
 }

@@ -18,6 +18,7 @@ struct CachedKernel {
   Isa isa;
   Arena arena;
   LoadedCode code;
+  size_t code_bytes;
   atomic_bool claimed; // Some thread has set out to compile it.
   int references;
   CachedKernel *older, *newer; // Among the idle.
@@ -28,3 +29,7 @@ MUST_USE sy_status kernel_cache_acquire(const Kernel *kernel, Isa isa, CachedKer
 void kernel_cache_release(CachedKernel *cached);
 // Sets `entry`, unless another call has set out to.
 MUST_USE sy_status kernel_cache_compile(CachedKernel *cached);
+// The same, with code that was made for this kernel before.
+MUST_USE sy_status kernel_cache_install(CachedKernel *cached, Bytes code);
+// Its machine code so far, or nothing.
+Bytes kernel_cache_code(const CachedKernel *cached);

@@ -1,6 +1,7 @@
 #include "runtime/memory.h"
 
 #include "base/trace.h"
+#include "runtime/executable_cache.h"
 #include "runtime/host_memory.h"
 #include "runtime/native.h"
 
@@ -141,6 +142,11 @@ static sy_status request(sy_device *device, Verdict (*attempt)(Allocator *, size
   Allocator *allocator = &device->allocator;
   Verdict verdict = attempt(allocator, size, out_block);
   if (verdict == HOST_REFUSED && size <= host_capacity()) {
+    allocators_trim();
+    verdict = attempt(allocator, size, out_block);
+  }
+  bool might_fit = verdict != GRANTED && size <= host_capacity();
+  if (might_fit && executable_cache_shed(device->client->cache)) {
     allocators_trim();
     verdict = attempt(allocator, size, out_block);
   }

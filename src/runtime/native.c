@@ -119,5 +119,7 @@ const Backend native_backend = {
     .view = buffer_view_native,
     .compile = native_compile,
     .unload = native_unload,
+    .save = native_save,
+    .restore = native_restore,
     .run = native_run,
 };

@@ -32,18 +32,27 @@ static void describe_virtual(sy_executable *executable, const Placement *placeme
   cost->temporary_bytes = (size_t)use->temporaries;
 }
 
-static void store_constants(sy_executable *executable, Nodes constants) {
+static void store_constants(sy_executable *executable, Literals constants) {
   Arena *arena = &executable->arena;
   executable->constants = LIST_NEW(arena, Buffers, constants.count);
   for (int i = 0; i < constants.count; i++) {
-    Bytes literal = node_bytes(constants.at[i], ATTR_LITERAL);
+    Literal literal = constants.at[i];
     sy_buffer **buffer = &executable->constants.at[i];
     sy_status status =
-        buffer_allocate(executable->signature.devices[0]->host, constants.at[i]->shape, buffer);
+        buffer_allocate(executable->signature.devices[0]->host, literal.shape, buffer);
     if (status) arena_raise(arena, status);
-    copy_bytes((*buffer)->data, literal.at, literal.size);
-    executable->cost.constant_bytes += literal.size;
+    copy_bytes((*buffer)->data, literal.data, (size_t)shape_bytes(literal.shape));
   }
+}
+
+void native_complete(sy_executable *executable, Literals constants) {
+  const ProgramInfo *info = program_info(executable->program);
+  executable->workspace_bytes =
+      program_workspace_bytes(executable->program, executable->signature.device_count);
+  if (!executable->client->slice) executable->cost.temporary_bytes = info->workspace_bytes;
+  executable->bytes += info->plan_bytes;
+  store_constants(executable, constants);
+  executable_list_calls(executable, info->host_calls, info->host_call_count);
 }
 
 static void place(void *context) {
@@ -67,14 +76,16 @@ static void assemble(void *context) {
       .has_loops = info->has_loops,
       .most_trips = info->has_loops ? most_trips(&executable->arena, placement->local.entry) : 1,
       .host_call_count = info->host_call_count,
-      .temporary_bytes = info->workspace_bytes,
       .constant_bytes = info->constant_bytes};
   executable_describe(executable, placement, assembly->constants.count, info->result_aliases);
-  executable->workspace_bytes =
-      program_workspace_bytes(executable->program, executable->signature.device_count);
   if (executable->client->slice) describe_virtual(executable, placement);
-  store_constants(executable, assembly->constants);
-  executable_bind(executable, assembly->recipe, info->host_calls, info->host_call_count);
+  Literals constants = {0};
+  EACH (node, assembly->constants) {
+    Bytes literal = node_bytes(*node, ATTR_LITERAL);
+    PUSH(&executable->arena, &constants, (Literal){(*node)->shape, literal.at});
+    executable->cost.constant_bytes += literal.size;
+  }
+  native_complete(executable, constants);
 }
 
 sy_status native_compile(sy_executable *executable, const ExecutableRecipe *recipe) {

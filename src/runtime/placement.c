@@ -27,15 +27,14 @@ Module partition_module(const Module *module, const sy_compile_options *asked,
   return spmd_partition(&fixed, options);
 }
 
-static sy_device **choose_devices(sy_client *client, const Module *module,
-                                  const sy_compile_options *asked) {
-  Arena *arena = module->arena;
-  long long count = (long long)module->replica_count * module->partition_count;
+sy_device **choose_devices(Arena *arena, sy_client *client, int replicas, int partitions,
+                           const sy_compile_options *asked) {
+  long long count = (long long)replicas * partitions;
   if (asked->devices ? asked->device_count != count : client->device_count < count)
     fail(arena, SY_INVALID_ARGUMENT,
          "the program needs %lld devices (%d replicas x %d partitions), but has %d; try host-%lld",
-         count, module->replica_count, module->partition_count,
-         asked->devices ? asked->device_count : client->device_count, count);
+         count, replicas, partitions, asked->devices ? asked->device_count : client->device_count,
+         count);
   sy_device **devices = NEW(arena, sy_device *, count);
   bool *taken = NEW(arena, bool, asked->devices ? client->device_count : 0);
   int share = client->device_count / client->ranks.count;
@@ -58,7 +57,8 @@ Placement place_module(sy_client *client, const Module *module, const sy_compile
   if (asked->auto_shard)
     module = shard_automatically(module, client->slice,
                                  asked->devices ? asked->device_count : client->device_count);
-  sy_device **devices = choose_devices(client, module, asked);
+  sy_device **devices =
+      choose_devices(module->arena, client, module->replica_count, module->partition_count, asked);
   Placement placement = {module, partition_module(module, asked, options), devices};
   if (!client->slice) return placement;
   const Chip *chip = &client->slice->chip;

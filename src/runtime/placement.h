@@ -12,8 +12,10 @@ typedef struct {
   RunTime time;        // Likewise.
 } Placement;
 
-// These two may fail (base/arena.h). The first leaves a program of one partition as it is.
+// These may fail (base/arena.h). The first leaves a program of one partition as it is.
 Module partition_module(const Module *module, const sy_compile_options *asked,
                         const CompileOptions *options);
+sy_device **choose_devices(Arena *arena, sy_client *client, int replicas, int partitions,
+                           const sy_compile_options *asked);
 Placement place_module(sy_client *client, const Module *module, const sy_compile_options *asked,
                        const CompileOptions *options);

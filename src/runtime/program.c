@@ -5,10 +5,12 @@
 
 #include "base/clock.h"
 #include "base/pool.h"
+#include "base/trace.h"
 #include "passes/pipeline.h"
 #include "plan/planner.h"
 #include "routines/math_library.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/planned_image.h"
 
 #include <stdlib.h>
 
@@ -23,10 +25,17 @@ struct Program {
   CachedKernel **cached;
   int cached_count;
   atomic_int runs; // Counted only as far as the policy needs.
+  atomic_bool has_news;
 };
 
-// The interpreter is always right, so a kernel that fails to compile on the way stays there.
-static void compile_quietly(CachedKernel *cached) { sy_status_free(kernel_cache_compile(cached)); }
+static sy_status compile_kernel(Program *program, CachedKernel *cached) {
+  if (cached->claimed) return NULL;
+  int64_t start = trace_begin();
+  TRY(kernel_cache_compile(cached));
+  trace_span(start, TRACE_COMPILE, "machine code", NO_DEVICE, 0);
+  program->has_news = true;
+  return NULL;
+}
 
 static void interpret(void *context, int kernel, void *const *arrays, int64_t begin, int64_t end,
                       void *scratch) {
@@ -36,11 +45,13 @@ static void interpret(void *context, int kernel, void *const *arrays, int64_t be
   interpreter_run(cached->interpreter, arrays, begin, end, scratch);
   if (program->executor != EXECUTOR_AUTO) return;
   int64_t spent = atomic_fetch_add(&cached->interpreted_nanoseconds, clock_nanoseconds() - start);
+  // The interpreter is always right, so a kernel that fails to compile stays there.
   if (spent * (program->runs > 1 ? EXPECTED_REPEATS : 1) > cached->compile_nanoseconds)
-    compile_quietly(cached);
+    sy_status_free(compile_kernel(program, cached));
 }
 
 typedef struct {
+  Program *program;
   CachedKernel **kernels;
   int count;
   atomic_int next;
@@ -56,7 +67,7 @@ static void compile_task(void *context, int64_t begin, int64_t end, int worker) 
   (void)begin, (void)end, (void)worker;
   Batch *batch = context;
   for (int i; (i = atomic_fetch_add(&batch->next, 1)) < batch->count;) {
-    sy_status status = kernel_cache_compile(batch->kernels[i]), none = NULL;
+    sy_status status = compile_kernel(batch->program, batch->kernels[i]), none = NULL;
     if (!atomic_compare_exchange_strong(&batch->failure, &none, status)) sy_status_free(status);
   }
 }
@@ -64,7 +75,8 @@ static void compile_task(void *context, int64_t begin, int64_t end, int worker) 
 // Compiles, on all cores, the kernels that `repeats` runs would pay for; all of them if that is 0.
 static sy_status compile_kernels(Program *program, int repeats) {
   if (!program->cached_count) return NULL;
-  Batch batch = {(CachedKernel **)calloc((size_t)program->cached_count, sizeof(CachedKernel *))};
+  Batch batch = {program,
+                 (CachedKernel **)calloc((size_t)program->cached_count, sizeof(CachedKernel *))};
   if (!batch.kernels) return status_out_of_memory();
   for (int i = 0; i < program->cached_count; i++) {
     CachedKernel *cached = program->cached[i];
@@ -103,6 +115,21 @@ static void bind_kernels(Program *program, Isa isa) {
   }
 }
 
+static void complete(Program *program, Isa isa) {
+  bind_kernels(program, isa);
+  const Plan *plan = &program->planned.plan;
+  program->info = (ProgramInfo){.workspace_bytes = program_workspace_bytes(program, 1),
+                                .constant_bytes = (size_t)plan->constant_bytes,
+                                .plan_bytes = planned_bytes(&program->planned),
+                                .kernel_count = plan->kernel_count,
+                                .flops = program->planned.flops,
+                                .bytes_moved = program->planned.bytes_moved,
+                                .has_loops = plan->has_loops,
+                                .result_aliases = plan->result_aliases,
+                                .host_calls = plan->host_calls,
+                                .host_call_count = plan->host_call_count};
+}
+
 static void compile(void *context) {
   const Compilation *c = context;
   Program *program = c->program;
@@ -114,16 +141,16 @@ static void compile(void *context) {
     planned_print(&text, &program->planned);
     c->options->dump(c->options->dump_context, "plan.txt", text_string(&text));
   }
-  bind_kernels(program, c->options->isa);
-  const Plan *plan = &program->planned.plan;
-  program->info = (ProgramInfo){.workspace_bytes = program_workspace_bytes(program, 1),
-                                .constant_bytes = (size_t)plan->constant_bytes,
-                                .flops = program->planned.flops,
-                                .bytes_moved = program->planned.bytes_moved,
-                                .has_loops = plan->has_loops,
-                                .result_aliases = plan->result_aliases,
-                                .host_calls = plan->host_calls,
-                                .host_call_count = plan->host_call_count};
+  complete(program, c->options->isa);
+}
+
+static sy_status hand_over(Program *program, sy_status status, Program **out_program) {
+  if (!status && program->executor == EXECUTOR_NATIVE) status = compile_kernels(program, 0);
+  if (status)
+    program_free(program);
+  else
+    *out_program = program;
+  return status;
 }
 
 sy_status program_compile(const Module *module, const CompileOptions *options, Executor executor,
@@ -133,12 +160,54 @@ sy_status program_compile(const Module *module, const CompileOptions *options, E
   program->executor = executor;
   sy_status status = arena_guard(module->arena, compile, &(Compilation){program, module, options});
   program->arena.guard = NULL;
-  if (!status && executor == EXECUTOR_NATIVE) status = compile_kernels(program, 0);
-  if (status)
-    program_free(program);
-  else
-    *out_program = program;
-  return status;
+  return hand_over(program, status, out_program);
+}
+
+Bytes program_save(const Program *program, Arena *arena, Bytes extra) {
+  PlannedImage image = {program->planned, NEW(arena, Bytes, program->cached_count), extra};
+  for (int i = 0; i < program->cached_count; i++)
+    image.code[i] = kernel_cache_code(program->cached[i]);
+  return planned_image_write(arena, &image);
+}
+
+typedef struct {
+  Program *program;
+  Bytes image, extra;
+  Isa isa;
+} Restoring;
+
+static void restore(void *context) {
+  Restoring *r = context;
+  Program *program = r->program;
+  PlannedImage image = planned_image_read(&program->arena, r->image);
+  program->planned = image.planned;
+  r->extra = image.extra;
+  complete(program, r->isa);
+  for (int i = 0; program->executor != EXECUTOR_INTERPRETER && i < program->cached_count; i++) {
+    if (!image.code[i].size) continue;
+    sy_status status = kernel_cache_install(program->cached[i], image.code[i]);
+    if (status) arena_raise(&program->arena, status);
+  }
+}
+
+sy_status program_restore(Bytes image, Isa isa, Executor executor, Program **out_program,
+                          Bytes *out_extra) {
+  Program *program = calloc(1, sizeof *program);
+  if (!program) return status_out_of_memory();
+  program->executor = executor;
+  Restoring restoring = {program, image, .isa = isa};
+  TRY(hand_over(program, arena_guard(&program->arena, restore, &restoring), out_program));
+  *out_extra = restoring.extra;
+  return NULL;
+}
+
+sy_status program_compile_kernels(Program *program) {
+  return program->executor == EXECUTOR_INTERPRETER ? NULL : compile_kernels(program, 0);
+}
+
+bool program_take_news(Program *program) {
+  return atomic_load_explicit(&program->has_news, memory_order_relaxed) &&
+         atomic_exchange(&program->has_news, false);
 }
 
 void program_free(Program *program) {

@@ -15,9 +15,22 @@ MUST_USE sy_status program_compile(const Module *module, const CompileOptions *o
                                    Executor executor, Program **out_program);
 void program_free(Program *program);
 
+// An image (exec/image.h) with the kernels, the machine code that they have so far, and the
+// caller's `extra`. May fail (base/arena.h).
+Bytes program_save(const Program *program, Arena *arena, Bytes extra);
+// Copies the image, which this build must have saved for `isa`. `out_extra` points into the copy.
+MUST_USE sy_status program_restore(Bytes image, Isa isa, Executor executor, Program **out_program,
+                                   Bytes *out_extra);
+// Gives every kernel its machine code now, unless the program is only to be interpreted.
+MUST_USE sy_status program_compile_kernels(Program *program);
+// Whether it has made machine code since the last call.
+bool program_take_news(Program *program);
+
 typedef struct {
   size_t workspace_bytes; // Temporaries and scratch for one run of one device.
   size_t constant_bytes;
+  size_t plan_bytes; // Of its steps and kernels.
+  int kernel_count;
   double flops, bytes_moved; // Of one run, counting each loop's body once.
   bool has_loops;
   // For each result: the parameter whose memory it must share, or NO_ALIAS.

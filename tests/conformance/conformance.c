@@ -309,6 +309,7 @@ int main(int count, char **words) {
       {"jobs", required_argument, NULL, 'j'},
       {0},
   };
+  setenv("SYSTOLIC_CACHE", "off", false);
   static Runner runner = {.jobs = 1, .device = "host-8"};
   for (int flag; (flag = getopt_long(count, words, "j:", flags, NULL)) != -1;) {
     switch (flag) {
