@@ -125,6 +125,7 @@ Exported export_compile(Arena *plan_arena, const Module *module, const char *nam
   Arena *arena = module->arena;
   refuse_devices(module);
   options.isa = processor.isa;
+  options.l2_bytes = processor.l2_bytes;
   Module optimised = passes_run(module, &options);
   Planned planned = plan_module(plan_arena, &optimised, &options);
   if (options.dump) {

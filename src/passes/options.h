@@ -33,6 +33,7 @@ typedef struct {
   void (*dump)(void *context, const char *file_name, const char *text);
   void *dump_context;
   Compression gradient_compression;
+  int64_t l2_bytes; // Of the cores that will run the program; 0 for this processor's.
 } CompileOptions;
 
 static inline bool pass_is_on(const CompileOptions *options, Pass pass) {

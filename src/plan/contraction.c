@@ -74,9 +74,9 @@ static void set_dot_spaces(Arena *arena, Contraction *job, const Node *node, Str
   job->depth = space_of(depths);
 }
 
-static Contraction *dot_job(Arena *arena, const Node *node, const Ints strides[3], Isa isa,
+static Contraction *dot_job(Arena *arena, const Node *node, const Ints strides[3], Core core,
                             int left) {
-  Contraction *job = new_job(arena, node, isa, 1);
+  Contraction *job = new_job(arena, node, core, 1);
   set_dot_spaces(arena, job, node, job_strides(arena, node, strides), left);
   Piece *piece = job->pieces;
   piece->row_count = job->rows.size;
@@ -85,23 +85,23 @@ static Contraction *dot_job(Arena *arena, const Node *node, const Ints strides[3
   return job;
 }
 
-static Bytes describe_dot(Arena *arena, const Node *node, const Ints strides[3], Isa isa) {
+static Bytes describe_dot(Arena *arena, const Node *node, const Ints strides[3], Core core) {
   Contraction *jobs[2];
   double costs[2];
   for (int left = LEFT; left <= RIGHT; left++) {
-    jobs[left] = dot_job(arena, node, strides, isa, left);
+    jobs[left] = dot_job(arena, node, strides, core, left);
     choose_method(jobs[left], operand_dtypes(node, left));
     costs[left] = method_cost(jobs[left]);
   }
   return job_bytes(jobs[costs[RIGHT] < costs[LEFT]]);
 }
 
-Bytes contraction_describe_rows(Arena *arena, const Node *node, const Ints strides[3], Isa isa) {
-  Contraction *job = dot_job(arena, node, strides, isa, LEFT);
+Bytes contraction_describe_rows(Arena *arena, const Node *node, const Ints strides[3], Core core) {
+  Contraction *job = dot_job(arena, node, strides, core, LEFT);
   choose_blocks(job, operand_dtypes(node, LEFT));
   return job_bytes(job);
 }
 
-Bytes contraction_describe(Arena *arena, const Node *node, const Ints strides[3], Isa isa) {
-  return (node->op == OP_DOT ? describe_dot : describe_convolution)(arena, node, strides, isa);
+Bytes contraction_describe(Arena *arena, const Node *node, const Ints strides[3], Core core) {
+  return (node->op == OP_DOT ? describe_dot : describe_convolution)(arena, node, strides, core);
 }

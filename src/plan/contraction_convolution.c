@@ -230,7 +230,7 @@ static bool tile_convolution(const Convolution *c, Dimensions all, Contraction *
 // Winograd's job followed by the direct one, where that saves enough products; or the direct one.
 static Bytes with_winograd(Arena *arena, const Convolution *c, Dimensions all,
                            const Contraction *direct) {
-  Contraction *job = new_job(arena, c->node, direct->isa, 1);
+  Contraction *job = new_job(arena, c->node, (Core){direct->isa, direct->l2_bytes}, 1);
   *job = *direct;
   job->piece_count = 1;
   if (!allows_winograd(c) || !tile_convolution(c, all, job) || !winograd_is_faster(job))
@@ -242,8 +242,8 @@ static Bytes with_winograd(Arena *arena, const Convolution *c, Dimensions all,
   return (Bytes){both.at, both.size};
 }
 
-Bytes describe_convolution(Arena *arena, const Node *node, const Ints strides[3], Isa isa) {
-  Contraction *header = new_job(arena, node, isa, 0);
+Bytes describe_convolution(Arena *arena, const Node *node, const Ints strides[3], Core core) {
+  Contraction *header = new_job(arena, node, core, 0);
   Convolution convolution = convolution_of(arena, node, job_strides(arena, node, strides));
   Dimensions all = convolution_dimensions(arena, &convolution, header);
   Operands dtypes = operand_dtypes(node, LEFT);
@@ -251,7 +251,7 @@ Bytes describe_convolution(Arena *arena, const Node *node, const Ints strides[3]
   header->piece_count = 1;
   EACH (dimension, all) header->piece_count *= dimension->spans.count;
 
-  Contraction *job = new_job(arena, node, isa, header->piece_count);
+  Contraction *job = new_job(arena, node, core, header->piece_count);
   *job = *header;
   for (int i = 0; i < job->piece_count; i++) job->pieces[i] = piece_at(all, i);
   choose_blocks(job, dtypes);

@@ -9,9 +9,10 @@ void append_axis(Space *space, Axis axis) {
   space->size = (space->count == 1 ? 1 : space->size) * axis.extent;
 }
 
-Contraction *new_job(Arena *arena, const Node *node, Isa isa, int piece_count) {
+Contraction *new_job(Arena *arena, const Node *node, Core core, int piece_count) {
   Contraction *job = arena_alloc(arena, 1, sizeof *job + piece_count * sizeof(Piece));
-  job->isa = isa;
+  job->isa = core.isa;
+  job->l2_bytes = core.l2_bytes ? core.l2_bytes : cpu_host()->l2_bytes;
   job->result_dtype = node->shape.dtype;
   job->result_bytes = dtype_bytes(node->shape.dtype);
   job->result_elements = node_elements(node);
@@ -143,7 +144,7 @@ static int64_t fitting_columns(const Contraction *job, int64_t bytes) {
 // Deep blocks pass over the sums less often, and wide ones over the left operand. Sums that are
 // then narrowed need no memory of their own if there is one block.
 static void size_blocks(Contraction *job) {
-  int64_t unit = job_unit_bytes(job), l2_bytes = cpu_host()->l2_bytes;
+  int64_t unit = job_unit_bytes(job);
   int64_t most = BLOCK_UNITS * 4 / unit;
   if (job->packs_left || !left_is_contiguous(job))
     most /= 2;
@@ -153,7 +154,7 @@ static void size_blocks(Contraction *job) {
                       job->split_units * job->columns.size * unit <= ONE_BLOCK_BYTES;
   job->block_units = is_one_block ? job->split_units : even_block_units(job, most);
   job->block_columns =
-      fitting_columns(job, is_one_block ? 2L * ONE_BLOCK_BYTES : l2_bytes * BLOCK_EIGHTHS / 8);
+      fitting_columns(job, is_one_block ? 2L * ONE_BLOCK_BYTES : job->l2_bytes * BLOCK_EIGHTHS / 8);
 }
 
 void choose_blocks(Contraction *job, Operands dtypes) {

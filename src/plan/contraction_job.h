@@ -1,7 +1,7 @@
 // Making a job for the engine, and choosing how it runs once its spaces and pieces are known.
 #pragma once
 
-#include "graph/graph.h"
+#include "plan/contraction.h"
 #include "routines/contraction/job.h"
 
 enum { LEFT, RIGHT, RESULT };
@@ -19,11 +19,11 @@ Strides job_strides(Arena *arena, const Node *node, const Ints strides[3]);
 // With operand `left` as the job's left one.
 Operands operand_dtypes(const Node *node, int left);
 // A job without spaces.
-Contraction *new_job(Arena *arena, const Node *node, Isa isa, int piece_count);
+Contraction *new_job(Arena *arena, const Node *node, Core core, int piece_count);
 void append_axis(Space *space, Axis axis);
 Bytes job_bytes(const Contraction *job);
 
-Bytes describe_convolution(Arena *arena, const Node *node, const Ints strides[3], Isa isa);
+Bytes describe_convolution(Arena *arena, const Node *node, const Ints strides[3], Core core);
 
 // Whether the blocked method would take several elements to a unit.
 bool multiplies_groups(const Contraction *job, Operands dtypes);

@@ -67,7 +67,8 @@ static double write_routine(Writer *w, Action *action, Step *step, int position,
   bool by_rows = position < w->chain_end;
   if (action->strides)
     action->job = (by_rows ? contraction_describe_rows : contraction_describe)(
-        arena, action->node, action->strides, w->draft->options->isa);
+        arena, action->node, action->strides,
+        (Core){w->draft->options->isa, w->draft->options->l2_bytes});
   step->index = (int32_t)action->routine;
   step->job = write_job(w, action->job.at, action->job.size);
   if (action->mask) step->count = write_job(w, action->mask, sizeof *action->mask);

@@ -162,9 +162,9 @@ static void expect_element(const Case *c, int64_t offset, double sum) {
   assert_true(found == expected);
 }
 
-static Bytes describe(Case *c, Bytes (*how)(Arena *, const Node *, const Ints[3], Isa)) {
+static Bytes describe(Case *c, Bytes (*how)(Arena *, const Node *, const Ints[3], Core)) {
   const Ints strides[] = {c->arrays[0].strides, c->arrays[1].strides, c->arrays[2].strides};
-  return how(&c->arena, c->node, strides, c->isa);
+  return how(&c->arena, c->node, strides, (Core){c->isa});
 }
 
 static void run_job(Case *c, const void *job) {

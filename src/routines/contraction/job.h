@@ -121,6 +121,7 @@ typedef struct {
 
 typedef struct {
   Isa isa;
+  int64_t l2_bytes; // That the blocks are sized for.
   Method method;
   Arithmetic arithmetic;
   Format left_format, right_format;
