@@ -61,7 +61,8 @@ test-c: configure
 conformance: venv
 	$(if $(JAX),,$(error name a checkout of JAX: make conformance JAX=<checkout>))
 	.venv/bin/pip install --quiet absl-py cloudpickle filelock hypothesis
-	.venv/bin/python tests/jax_suite/run.py $(JAX) --results $(BUILD)/jax-suite --jobs $(JOBS) $(SUITE)
+	.venv/bin/python tests/jax_suite/run.py $(JAX) --results $(BUILD)/jax-suite --jobs $(JOBS) \
+	  --command $(BUILD)/systolic $(SUITE)
 
 accuracy: venv
 	.venv/bin/python tools/score_estimates.py $(MEASURED)
