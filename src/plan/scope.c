@@ -1,12 +1,12 @@
 #include "plan/scope.h"
 
 #include "base/table.h"
+#include "graph/size.h"
 #include "plan/views.h"
 
 #include <limits.h>
 
 enum { LEAST_SWAPPED_BYTES = 4096 }; // Copying less is as quick as swapping.
-enum { MOST_DRAFTED_NODES = 4000000 };
 
 static const Home *home_of(const Scope *scope, const Node *node) {
   return &scope->fusion.homes[node->id];
@@ -136,9 +136,7 @@ static void deliver(Scope *scope, const Function *function, Call call, Value *re
 Value *draft_function(PlanDraft *draft, const Function *function, Call call) {
   Arena *arena = draft->arena;
   int count = function->nodes.count, first_storage = draft->storages.count;
-  if (count > MOST_DRAFTED_NODES - draft->drafted_nodes)
-    fail(arena, SY_RESOURCE_EXHAUSTED, "with its calls expanded, the program has more than %d ops",
-         MOST_DRAFTED_NODES);
+  check_op_count(arena, (int64_t)draft->drafted_nodes + count);
   draft->drafted_nodes += count;
   Scope scope = {draft,
                  arena,

@@ -5,7 +5,7 @@
 #include <string.h>
 
 // Bytecode shares attributes, so their text can be exponentially longer than the file.
-enum { MOST_TEXT_BYTES = 1 << 28 };
+enum { MOST_TEXT_BYTES = 1 << 26 };
 
 static const char HEX_DIGITS[] = "0123456789ABCDEF";
 
@@ -17,7 +17,9 @@ static void put_hex(Text *out, uint8_t byte) {
 
 static void check_room(const Text *out, int depth) {
   if (depth > MLIR_MOST_DEPTH || out->size > MOST_TEXT_BYTES)
-    fail(out->arena, SY_INVALID_ARGUMENT, "an attribute is too large or too deeply nested");
+    fail(out->arena, SY_INVALID_ARGUMENT,
+         "an attribute takes more than %d bytes as text, or nests more than %d deep",
+         MOST_TEXT_BYTES, MLIR_MOST_DEPTH);
 }
 
 static void print_type(Text *out, const MlirType *type, int depth);
