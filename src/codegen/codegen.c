@@ -4,6 +4,7 @@
 #include "codegen/generator.h"
 #include "codegen/object.h"
 
+#include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
@@ -11,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 typedef struct {
   const char *triple, *tuning, *extensions;
@@ -96,7 +98,36 @@ static const char *const llvm_options[] = {
     "-x86-tile-ra=false",
 };
 
+typedef struct {
+  Generator generator;
+  const Kernel *kernel;
+  LLVMTargetMachineRef machine;
+  Bytes *out_code;
+  sy_status first_error;
+  bool is_abandoned; // LLVM's objects are in no state to be used or freed.
+} Compilation;
+
+static _Thread_local Compilation *current;
+
+// LLVM exits if this returns.
+static void abandon_compilation(const char *reason) {
+  if (!current) return;
+  current->is_abandoned = true;
+  fail(current->generator.arena, SY_INTERNAL, "LLVM cannot compile a kernel: %s", reason);
+}
+
+// LLVM aborts if an allocation fails, and its C API has no way to prevent that. So it is not
+// entered unless the process could map several times what the largest kernel needs.
+static sy_status check_room_for_llvm(void) {
+  enum { ROOM_BYTES = 64 << 20 };
+  void *room = mmap(NULL, ROOM_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) return status_out_of_memory();
+  munmap(room, ROOM_BYTES);
+  return NULL;
+}
+
 static void initialise_llvm(void) {
+  LLVMInstallFatalErrorHandler(abandon_compilation);
   LLVMParseCommandLineOptions(COUNT_OF(llvm_options), llvm_options, "");
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
@@ -142,12 +173,6 @@ static void return_machine(Isa isa, LLVMTargetMachineRef machine) {
   if (machine) LLVMDisposeTargetMachine(machine);
 }
 
-typedef struct {
-  Generator generator;
-  const Kernel *kernel;
-  sy_status first_error;
-} Compilation;
-
 // Without a handler, LLVM would print an error and exit.
 static void note_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
   Compilation *compilation = context;
@@ -160,8 +185,7 @@ static void add_attribute(const Generator *g, LLVMAttributeIndex index, const ch
   LLVMAddAttributeAtIndex(g->function, index, LLVMCreateEnumAttribute(g->context, kind, 0));
 }
 
-static void write_module(void *context) {
-  Compilation *compilation = context;
+static void write_module(Compilation *compilation) {
   Generator *g = &compilation->generator;
   LLVMTypeRef pointer = LLVMPointerTypeInContext(g->context, 0);
   LLVMTypeRef task = lanes_type(g, K_I64, 1);
@@ -173,25 +197,34 @@ static void write_module(void *context) {
   generate_function(g, compilation->kernel);
 }
 
-static sy_status emit_code(Compilation *compilation, LLVMTargetMachineRef machine,
-                           Bytes *out_code) {
+static sy_status emit_code(Compilation *compilation) {
   LLVMModuleRef module = compilation->generator.module;
   LLVMMemoryBufferRef object;
   char *message;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &message, &object))
+  if (LLVMTargetMachineEmitToMemoryBuffer(compilation->machine, module, LLVMObjectFile, &message,
+                                          &object))
     return llvm_failure(message);
   Bytes bytes = {LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
   sy_status status = compilation->first_error;
-  if (!status) status = object_link(bytes, out_code);
+  if (!status) status = object_link(bytes, compilation->out_code);
   LLVMDisposeMemoryBuffer(object);
   return status;
 }
 
+static void compile(void *context) {
+  Compilation *compilation = context;
+  write_module(compilation);
+  sy_status status = emit_code(compilation);
+  if (status) arena_raise(compilation->generator.arena, status);
+}
+
 sy_status codegen_compile(const Kernel *kernel, Isa isa, Bytes *out_code) {
+  TRY(check_room_for_llvm());
   LLVMTargetMachineRef machine;
   TRY(take_machine(isa, &machine));
   Arena arena = {0};
-  Compilation compilation = {{&arena, .features = target_of(isa)->features}, kernel};
+  Compilation compilation = {
+      {&arena, .features = target_of(isa)->features}, kernel, machine, out_code};
   Generator *g = &compilation.generator;
   g->context = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(g->context, note_diagnostic, &compilation);
@@ -202,13 +235,15 @@ sy_status codegen_compile(const Kernel *kernel, Isa isa, Bytes *out_code) {
   LLVMDisposeTargetData(layout);
   g->builder = LLVMCreateBuilderInContext(g->context);
 
-  sy_status status = arena_guard(&arena, write_module, &compilation);
-  if (!status) status = emit_code(&compilation, machine, out_code);
+  current = &compilation;
+  sy_status status = arena_guard(&arena, compile, &compilation);
+  current = NULL;
+  arena_release(&arena);
+  if (compilation.is_abandoned) return status;
 
   LLVMDisposeBuilder(g->builder);
   LLVMDisposeModule(g->module);
   LLVMContextDispose(g->context);
-  arena_release(&arena);
   return_machine(isa, machine);
   return status;
 }
