@@ -108,12 +108,12 @@ static sy_status make_random(Job *job, int parameter, unsigned short state[3]) {
   sy_dtype part = shape.dtype == SY_C64 ? SY_F32 : shape.dtype == SY_C128 ? SY_F64 : shape.dtype;
   size_t size = sy_shape_bytes(shape), step = sy_dtype_bytes(part);
   sy_kind kind = sy_dtype_kind(part);
-  char *data = allocate(size, 1);
+  // Nobody else has seen the buffer, so it can still be written.
+  TRY(sy_buffer_create(job->device, shape, NULL, &job->inputs[parameter]));
+  char *data = (char *)sy_buffer_data(job->inputs[parameter]);
   for (size_t at = 0; at < size; at += step)
     sy_element_set(part, data + at, random_value(kind, state));
-  sy_status status = sy_buffer_create(job->device, shape, data, &job->inputs[parameter]);
-  free(data);
-  return status;
+  return NULL;
 }
 
 static sy_status fill_the_rest(Job *job, const Options *options) {

@@ -130,26 +130,33 @@ static sy_status explain(sy_device *device, Verdict verdict) {
                         stats.bytes_in_use, host_room(), host_capacity());
 }
 
+typedef Verdict Attempt(Allocator *allocator, size_t size, Block *out_block);
+
 static Verdict charge(Allocator *allocator, size_t size, Block *out_block) {
   Verdict verdict = allocator_charge(allocator, size);
   if (verdict == GRANTED) *out_block = (Block){.size = size};
   return verdict;
 }
 
-// What cannot fit in any case is refused without the cost of giving anything up.
-static sy_status request(sy_device *device, Verdict (*attempt)(Allocator *, size_t, Block *),
-                         size_t size, Block *out_block) {
+// What could not fit in any case is refused without the cost of giving anything up.
+static Verdict retry(sy_device *device, Attempt *attempt, Verdict verdict, size_t size,
+                     Block *out_block) {
+  Allocator *allocator = &device->allocator;
+  size_t limit = allocator_counts(allocator).bytes_limit;
+  if (size > host_capacity() || (limit && size > limit)) return verdict;
+  if (verdict == HOST_REFUSED) {
+    allocators_trim();
+    verdict = attempt(allocator, size, out_block);
+  }
+  if (verdict == GRANTED || !executable_cache_shed(device->client->cache)) return verdict;
+  if (verdict == HOST_REFUSED) allocators_trim();
+  return attempt(allocator, size, out_block);
+}
+
+static sy_status request(sy_device *device, Attempt *attempt, size_t size, Block *out_block) {
   Allocator *allocator = &device->allocator;
   Verdict verdict = attempt(allocator, size, out_block);
-  if (verdict == HOST_REFUSED && size <= host_capacity()) {
-    allocators_trim();
-    verdict = attempt(allocator, size, out_block);
-  }
-  bool might_fit = verdict != GRANTED && size <= host_capacity();
-  if (might_fit && executable_cache_shed(device->client->cache)) {
-    allocators_trim();
-    verdict = attempt(allocator, size, out_block);
-  }
+  if (verdict != GRANTED) verdict = retry(device, attempt, verdict, size, out_block);
   if (verdict == GRANTED) {
     trace_use(device);
     return NULL;
