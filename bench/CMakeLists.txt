@@ -7,3 +7,6 @@ target_link_libraries(bench_call_overhead systolic_shared)
 # It reaches into the library, to call the plugin directly as well.
 add_executable(bench_plugin_overhead EXCLUDE_FROM_ALL plugin_overhead.c)
 target_link_libraries(bench_plugin_overhead core)
+
+add_executable(bench_tasks tasks.c)
+target_link_libraries(bench_tasks systolic_shared)

@@ -9,3 +9,6 @@ target_link_libraries(gpt2 systolic_shared)
 
 # Linking this takes the exported step (docs/ahead-of-time.md).
 add_library(gpt2_aot OBJECT gpt2/model_aot.c)
+
+add_executable(serve serve/serve.c serve/models.c)
+target_link_libraries(serve systolic_shared)

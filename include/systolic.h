@@ -368,7 +368,8 @@ SY_API const sy_cost *sy_executable_cost(const sy_executable *executable);
 
 // ---- Executing ----------------------------------------------------------------------------------
 
-// Stops the executions that watch it, between two trips of a loop, with SY_CANCELLED.
+// Stops the executions that watch it, between two tiles of a step or two trips of a loop, with
+// SY_CANCELLED.
 typedef struct sy_cancellation {
   bool requested; // Starts false, and is set only through sy_cancel.
 } sy_cancellation;
@@ -383,6 +384,9 @@ typedef struct sy_execute_options {
   const bool *donate;
   const sy_cancellation *cancellation;
   void *context; // For handlers.
+  // As many of the client's devices as the signature lists, to run on instead. Over PJRT only a
+  // program for one device can move, and none can that spans several ranks.
+  sy_device *const *devices;
 } sy_execute_options;
 
 // Runs on the calling thread, helped by the pool, and returns when the results are complete.

@@ -99,7 +99,9 @@ sy_status sy_buffer_copy_as(sy_buffer *buffer, sy_device *device, const sy_buffe
 }
 
 sy_status sy_buffer_copy(sy_buffer *buffer, sy_device *device, sy_buffer **out_buffer) {
-  return device->backend->copy(buffer, device, out_buffer);
+  TRY(device->backend->copy(buffer, device, out_buffer));
+  (*out_buffer)->is_untyped = buffer->is_untyped;
+  return NULL;
 }
 
 sy_buffer *sy_buffer_retain(sy_buffer *buffer) {

@@ -1,6 +1,7 @@
+#include "api/execute.h"
+
 #include "api/message.h"
 #include "formats/tensor_file.h"
-#include "runtime/executable.h"
 
 #include <stdio.h>
 
@@ -48,60 +49,95 @@ static Phrase parameter_phrase(const sy_port *port, int index) {
   return phrase;
 }
 
-static sy_status check_input(const sy_executable *executable, const sy_device *device, int index,
-                             const sy_buffer *input) {
-  const sy_port *port = &executable->signature.parameters[index];
-  if (!input || input->device->client != executable->client)
-    return sy_status_make(SY_INVALID_ARGUMENT, "the input for %s %s",
-                          parameter_phrase(port, index).text,
-                          input ? "belongs to another client" : "is NULL");
-  if (input->device->info.id != device->info.id)
-    return sy_status_make(SY_INVALID_ARGUMENT, "the input for %s is on device %d; expected %d",
-                          parameter_phrase(port, index).text, input->device->info.id,
-                          device->info.id);
+sy_status check_input(const sy_executable *executable, int parameter, const sy_buffer *input,
+                      bool is_donated) {
+  const sy_port *port = &executable->signature.parameters[parameter];
+  if (is_donated && input->is_read_only)
+    return sy_status_make(SY_INVALID_ARGUMENT,
+                          "the input for %s is read-only and cannot be donated",
+                          parameter_phrase(port, parameter).text);
   if (fits(input, shape_from_public(port->shape))) return NULL;
   sy_shape found = shape_to_public(input->shape);
   return sy_status_make(SY_INVALID_ARGUMENT, "%s expects %s, but its input is %s%s",
-                        parameter_phrase(port, index).text, shape_phrase(port->shape).text,
+                        parameter_phrase(port, parameter).text, shape_phrase(port->shape).text,
                         shape_phrase(found).text, advice(port->shape.dtype, found.dtype));
 }
 
-static sy_status check_arguments(const sy_executable *executable, sy_buffer *const *inputs,
-                                 int input_count, int result_count) {
+static sy_status check_whereabouts(const sy_executable *executable, const sy_device *device,
+                                   int parameter, const sy_buffer *input) {
+  const sy_port *port = &executable->signature.parameters[parameter];
+  if (!input || input->device->client != executable->client)
+    return sy_status_make(SY_INVALID_ARGUMENT, "the input for %s %s",
+                          parameter_phrase(port, parameter).text,
+                          input ? "belongs to another client" : "is NULL");
+  if (input->device->info.id == device->info.id) return NULL;
+  return sy_status_make(SY_INVALID_ARGUMENT, "the input for %s is on device %d; expected %d",
+                        parameter_phrase(port, parameter).text, input->device->info.id,
+                        device->info.id);
+}
+
+static const char *in_all(const sy_signature *signature) {
+  return signature->device_count > 1 ? " on all its devices together" : "";
+}
+
+sy_status check_input_count(const sy_executable *executable, int count) {
   const sy_signature *signature = &executable->signature;
   int takes = signature->device_count * signature->parameter_count;
+  if (count == takes) return NULL;
+  return sy_status_make(SY_INVALID_ARGUMENT, "%s takes %d input%s%s, but was given %d",
+                        signature->name, takes, takes == 1 ? "" : "s", in_all(signature), count);
+}
+
+sy_status check_result_count(const sy_executable *executable, int count) {
+  const sy_signature *signature = &executable->signature;
   int gives = signature->device_count * signature->result_count;
-  const char *where = signature->device_count > 1 ? " on all its devices together" : "";
-  if (input_count != takes)
-    return sy_status_make(SY_INVALID_ARGUMENT, "%s takes %d input%s%s, but was given %d",
-                          signature->name, takes, takes == 1 ? "" : "s", where, input_count);
-  if (result_count != gives)
-    return sy_status_make(SY_INVALID_ARGUMENT, "%s has %d result%s%s, but was asked for %d",
-                          signature->name, gives, gives == 1 ? "" : "s", where, result_count);
-  for (int device = 0; device < signature->device_count; device++)
-    for (int i = 0; i < signature->parameter_count; i++)
-      TRY(check_input(executable, signature->devices[device], i, *inputs++));
+  if (count == gives) return NULL;
+  return sy_status_make(SY_INVALID_ARGUMENT, "%s has %d result%s%s, but was asked for %d",
+                        signature->name, gives, gives == 1 ? "" : "s", in_all(signature), count);
+}
+
+static sy_status check_devices(const sy_executable *executable, sy_device *const *devices) {
+  const sy_signature *signature = &executable->signature;
+  if (!executable_is_movable(executable))
+    return sy_status_make(SY_UNIMPLEMENTED,
+                          "%s can run only on the devices that it was compiled for",
+                          signature->name);
+  for (int i = 0; i < signature->device_count; i++) {
+    const sy_device *device = devices[i];
+    if (!device || device->client != executable->client || device->owner != device ||
+        !device->info.is_local)
+      return sy_status_make(SY_INVALID_ARGUMENT,
+                            "devices[%d] is not one that the client has in this process", i);
+    for (int earlier = 0; earlier < i; earlier++)
+      if (devices[earlier] == device)
+        return sy_status_make(SY_INVALID_ARGUMENT, "device %d is named twice", device->info.id);
+  }
   return NULL;
 }
 
-static sy_status check_donations(const sy_executable *executable, sy_buffer *const *inputs,
-                                 int input_count, const bool *donate) {
-  for (int i = 0; donate && i < input_count; i++) {
-    if (!donate[i] || !inputs[i]->is_read_only) continue;
-    int index = i % executable->signature.parameter_count;
-    return sy_status_make(SY_INVALID_ARGUMENT,
-                          "the input for %s is read-only and cannot be donated",
-                          parameter_phrase(&executable->signature.parameters[index], index).text);
+static sy_status check_arguments(const sy_executable *executable, sy_buffer *const *inputs,
+                                 int input_count, const sy_execute_options *options,
+                                 int result_count) {
+  const sy_signature *signature = &executable->signature;
+  TRY(check_input_count(executable, input_count));
+  TRY(check_result_count(executable, result_count));
+  if (options->devices) TRY(check_devices(executable, options->devices));
+  sy_device *const *devices = run_devices(executable, options);
+  for (int position = 0, at = 0; position < signature->device_count; position++) {
+    for (int i = 0; i < signature->parameter_count; i++, at++) {
+      TRY(check_whereabouts(executable, devices[position], i, inputs[at]));
+      TRY(check_input(executable, i, inputs[at], options->donate && options->donate[at]));
+    }
   }
-  return NULL;
+  Health *health = executable->client->health;
+  return health->is_troubled ? health_admit(health, devices, signature->device_count) : NULL;
 }
 
 sy_status sy_execute(sy_executable *executable, sy_buffer *const *inputs, int input_count,
                      const sy_execute_options *options, sy_buffer **out_results, int result_count) {
   static const sy_execute_options defaults;
   if (!options) options = &defaults;
-  sy_status status = check_arguments(executable, inputs, input_count, result_count);
-  if (!status) status = check_donations(executable, inputs, input_count, options->donate);
+  sy_status status = check_arguments(executable, inputs, input_count, options, result_count);
   if (!status) return executable_run(executable, inputs, options, out_results);
   release_donated(inputs, input_count, options);
   return status;

@@ -15,6 +15,8 @@ static void open_devices(void *context) {
   const Opening *opening = context;
   sy_client *client = opening->client;
   client->backend->open(client, opening->request);
+  client->health = health_new(client);
+  fork_guard_add(&client->upload.guard, &client->upload.lock);
   client->cache = executable_cache_new(&client->arena, client->slice);
   client->records = records_new(&client->arena, client->device_count);
 }
@@ -43,6 +45,9 @@ void client_release(sy_client *client) {
   if (client->backend->close) client->backend->close(client);
   for (int id = 0; client->devices && id < client->device_count; id++)
     memory_close(&client->devices[id]);
+  clocks_finish(client->clocks);
+  health_finish(client->health);
+  fork_guard_remove(&client->upload.guard);
   executable_cache_finish(client->cache);
   records_finish(client->records);
   arena_release(&client->arena);

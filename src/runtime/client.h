@@ -8,6 +8,7 @@
 #include "runtime/allocator.h"
 #include "runtime/backend.h"
 #include "runtime/hbm.h"
+#include "runtime/health.h"
 #include "tpu/clock.h"
 
 enum { MEMORY_SPACE_COUNT = SY_MEMORY_SMEM + 1 };
@@ -28,6 +29,7 @@ struct sy_device {
 // The latest large array to be copied from the caller. It is not a reference.
 typedef struct {
   pthread_mutex_t lock;
+  ForkGuard guard;
   const void *source;
   sy_buffer *buffer;
 } Upload;
@@ -42,6 +44,7 @@ struct sy_client {
   Isa isa;
   Ranks ranks; // That share the devices out, in equal runs of ids.
   Upload upload;
+  Health *health;
   const Slice *slice; // NULL unless the devices are virtual TPUs.
   Clocks *clocks;     // Likewise.
   struct ExecutableCache *cache;

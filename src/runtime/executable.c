@@ -229,18 +229,56 @@ void executable_write_back_news(const sy_executable *executable) {
     write_back_later(record->executable);
 }
 
+bool executable_is_movable(const sy_executable *executable) {
+  return !executable->ownership.owners &&
+         (!executable->program && executable->signature.device_count == 1);
+}
+
+bool executable_is_brief(const sy_executable *executable) {
+  // On the interpreter, in nanoseconds.
+  static const double FLOP = 0.05, BYTE = 0.5, TRIP = 20;
+  const sy_cost *cost = &executable->cost;
+  double trip = cost->flops * FLOP + cost->bytes_moved * BYTE + TRIP;
+  return executable->program && !cost->host_call_count &&
+         trip * cost->most_trips * executable->signature.device_count < BRIEF_NANOSECONDS;
+}
+
+// A brief run does not make its devices busy, but it adds to their time if it was timed.
+static sy_status run_timed(sy_executable *executable, sy_buffer *const *inputs,
+                           const sy_execute_options *options, sy_buffer **out_results,
+                           int64_t start) {
+  Health *health = executable->client->health;
+  sy_device *const *devices = run_devices(executable, options);
+  int count = executable->signature.device_count;
+  int occupied = devices[0] == devices[0]->owner ? count : 0;
+  bool is_brief = executable_is_brief(executable);
+  bool is_sample = executable->record->is_brief && !trace_is_on();
+  if (!is_brief) health_occupy(health, devices, occupied, 1);
+  sy_status status = executable->client->backend->run(executable, inputs, options, out_results);
+  if (!is_brief) health_occupy(health, devices, occupied, -1);
+  if (!start) return status;
+  int64_t spent = record_end_timed_run(executable->record, start);
+  if (is_sample && spent < BRIEF_NANOSECONDS) spent *= BRIEF_RUNS_PER_TIMING;
+  for (int i = 0; is_brief && i < occupied; i++)
+    health->devices[devices[i]->info.id].brief_nanoseconds += spent;
+  trace_span(start, TRACE_RUN, executable->signature.name,
+             count == 1 ? devices[0]->info.id : NO_DEVICE, 0);
+  return status;
+}
+
 sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
                          const sy_execute_options *options, sy_buffer **out_results) {
   ExecutableRecord *record = executable->record;
   int64_t start = record_begin_run(record);
-  sy_status status = executable->client->backend->run(executable, inputs, options, out_results);
-  if (status) record->failures++;
+  sy_status status =
+      !start && executable_is_brief(executable)
+          ? executable->client->backend->run(executable, inputs, options, out_results)
+          : run_timed(executable, inputs, options, out_results, start);
+  if (status) {
+    record->failures++;
+    executable->client->health->errors[code_kind(status)]++;
+  }
   executable_write_back_news(executable);
-  if (!start) return status;
-  record_end_timed_run(record, start);
-  const sy_signature *signature = &executable->signature;
-  trace_span(start, TRACE_RUN, signature->name,
-             signature->device_count == 1 ? signature->devices[0]->info.id : NO_DEVICE, 0);
   return status;
 }
 

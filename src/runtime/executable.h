@@ -60,7 +60,18 @@ MUST_USE sy_status executable_bind(sy_executable *unbound, sy_binder *bind, void
                                    sy_executable **out_bound);
 void executable_release(sy_executable *executable);
 
-// As sy_execute, for inputs known to fit the signature. Counts the run.
+// Whether it can run on other devices than its signature's.
+bool executable_is_movable(const sy_executable *executable);
+// Whether its plan shows that a run takes only microseconds, and waits for nothing.
+bool executable_is_brief(const sy_executable *executable);
+
+static inline sy_device *const *run_devices(const sy_executable *executable,
+                                            const sy_execute_options *options) {
+  return options->devices ? options->devices : executable->signature.devices;
+}
+
+// As sy_execute, for inputs known to fit the signature, and whatever the devices' health. Counts
+// the run. A native executable may be given the devices' host memories in their place.
 MUST_USE sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
                                   const sy_execute_options *options, sy_buffer **out_results);
 // Measured; 0 before the first run.

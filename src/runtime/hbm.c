@@ -24,6 +24,11 @@ void hbm_init(Hbm *hbm, const Chip *chip, sy_memory_space space) {
   *hbm = (Hbm){chip, space, PTHREAD_MUTEX_INITIALIZER, .stats.is_modelled = true};
   hbm->stats.bytes_limit = capacity(hbm);
   ring_init(&hbm->buffers);
+  fork_guard_add(&hbm->guard, &hbm->lock);
+}
+
+void hbm_finish(Hbm *hbm) {
+  if (hbm) fork_guard_remove(&hbm->guard);
 }
 
 sy_status hbm_set_limit(Hbm *hbm, size_t limit) {

@@ -2,7 +2,7 @@
 // without padding.
 #pragma once
 
-#include "base/ring.h"
+#include "base/fork.h"
 #include "systolic_memory.h"
 #include "tpu/model.h"
 
@@ -13,11 +13,14 @@ typedef struct {
   const Chip *chip;
   sy_memory_space space;
   pthread_mutex_t lock;
+  ForkGuard guard;
   Ring buffers;
   sy_memory_stats stats;
 } Hbm;
 
 void hbm_init(Hbm *hbm, const Chip *chip, sy_memory_space space);
+// Accepts NULL.
+void hbm_finish(Hbm *hbm);
 // 0 means all that the chip has.
 MUST_USE sy_status hbm_set_limit(Hbm *hbm, size_t limit);
 sy_memory_stats hbm_stats(Hbm *hbm);

@@ -1,5 +1,6 @@
 #include "runtime/kernel_cache.h"
 
+#include "base/fork.h"
 #include "codegen/codegen.h"
 
 #include <pthread.h>
@@ -20,6 +21,11 @@ static struct {
   CachedKernel *oldest_idle, *newest_idle;
   int idle_count;
 } cache = {PTHREAD_MUTEX_INITIALIZER};
+
+__attribute__((constructor)) static void watch_for_fork(void) {
+  static ForkGuard guard;
+  fork_guard_add(&guard, &cache.lock);
+}
 
 static int compare(const void *left, const void *right) {
   const CachedKernel *a = left, *b = right;

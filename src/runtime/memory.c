@@ -30,6 +30,7 @@ static bool is_on_chip(sy_memory_space space) {
 }
 
 static void free_twin(sy_device *twin) {
+  hbm_finish(twin->hbm);
   allocator_finish(&twin->allocator);
   free(twin);
 }
@@ -62,6 +63,7 @@ sy_status memory_open(sy_device *device) {
 }
 
 void memory_close(sy_device *device) {
+  hbm_finish(device->hbm);
   if (!device->owner) return;
   allocator_finish(&device->allocator);
   for (int space = SY_MEMORY_HOST; space < MEMORY_SPACE_COUNT; space++)

@@ -32,7 +32,7 @@ void records_remove(Records *records, ExecutableRecord *record) {
   pthread_mutex_unlock(&records->lock);
 }
 
-void record_end_timed_run(ExecutableRecord *record, int64_t start) {
+int64_t record_end_timed_run(ExecutableRecord *record, int64_t start) {
   int64_t spent = clock_nanoseconds() - start, longest = record->longest_nanoseconds;
   record->timed_runs++;
   record->timed_nanoseconds += spent;
@@ -43,6 +43,7 @@ void record_end_timed_run(ExecutableRecord *record, int64_t start) {
   atomic_store_explicit(&record->is_brief, spent < BRIEF_NANOSECONDS, memory_order_relaxed);
   while (spent > longest)
     if (atomic_compare_exchange_weak(&record->longest_nanoseconds, &longest, spent)) break;
+  return spent;
 }
 
 double record_seconds(const ExecutableRecord *record) {

@@ -21,6 +21,7 @@ typedef struct {
   _Atomic int64_t timed_runs, timed_nanoseconds, longest_nanoseconds;
   _Atomic int64_t brief_runs, brief_nanoseconds; // Among the timed.
   atomic_bool is_brief;
+  _Atomic int64_t task_nanoseconds; // What its next task is expected to take; 0 before the first.
   bool goes_to_disk;
   // write_back.c's, under its lock:
   bool is_to_write;
@@ -49,6 +50,7 @@ static inline int64_t record_begin_run(ExecutableRecord *record) {
   return is_brief && before % BRIEF_RUNS_PER_TIMING ? trace_begin() : clock_nanoseconds();
 }
 
-void record_end_timed_run(ExecutableRecord *record, int64_t start);
+// Returns how long it took.
+int64_t record_end_timed_run(ExecutableRecord *record, int64_t start);
 // Of all runs so far. One that was not timed counts as the mean of the brief ones that were.
 double record_seconds(const ExecutableRecord *record);

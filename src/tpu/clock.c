@@ -21,7 +21,12 @@ Clocks *clocks_new(Arena *arena, const Slice *slice) {
                      .islands = NEW(arena, int, slice->chip_count),
                      .is_in_run = NEW(arena, bool, slice->chip_count)};
   for (int i = 0; i < slice_link_count(slice); i++) clocks->link_shares[i] = 1;
+  fork_guard_add(&clocks->guard, &clocks->lock);
   return clocks;
+}
+
+void clocks_finish(Clocks *clocks) {
+  if (clocks) fork_guard_remove(&clocks->guard);
 }
 
 double clocks_read(Clocks *clocks, int device) {

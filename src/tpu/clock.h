@@ -1,6 +1,7 @@
 // The modelled clocks of a slice's devices, and the state of the links that they depend on.
 #pragma once
 
+#include "base/fork.h"
 #include "tpu/slice.h"
 
 #include <pthread.h>
@@ -20,6 +21,7 @@ typedef struct {
   int faulty_links;
   int *islands;    // By chip: the same for those that working links join.
   bool *is_in_run; // By chip. Scratch.
+  ForkGuard guard;
 } Clocks;
 
 int slice_link_count(const Slice *slice);
@@ -28,6 +30,8 @@ Link slice_link(const Slice *slice, int number);
 
 // May fail (base/arena.h).
 Clocks *clocks_new(Arena *arena, const Slice *slice);
+// Accepts NULL.
+void clocks_finish(Clocks *clocks);
 
 double clocks_read(Clocks *clocks, int device);
 

@@ -1,0 +1,198 @@
+// The threads that run tasks. A paused task keeps its runner, so there is one for each active task.
+#include "tasks/queue.h"
+
+#include "api/execute.h"
+#include "base/futex.h"
+#include "base/trace.h"
+
+#include <stdlib.h>
+
+// Bridges the gap between two submissions in a burst.
+enum { SPIN_NANOSECONDS = 30000 };
+
+enum { IDLE, ASLEEP, ASSIGNED };
+
+struct Runner {
+  _Alignas(CACHE_LINE) atomic_uint phase;
+  sy_task *task; // NULL dismisses it.
+  sy_queue *queue;
+  Runner *next, *next_idle;
+  pthread_t thread;
+};
+
+static sy_task *task_of(Supervisor *supervisor) {
+  return RING_ITEM(sy_task, supervisor, supervisor);
+}
+
+static void set_in_call(sy_task *task, bool is_in_call) {
+  seat_count(task->queue, task, -1);
+  task->is_in_call = is_in_call;
+  seat_count(task->queue, task, 1);
+}
+
+// A handler cannot be paused, so its task keeps its seats and lets the cores go.
+static void enter_call(Supervisor *supervisor) {
+  sy_task *task = task_of(supervisor);
+  pthread_mutex_lock(&task->queue->lock);
+  while (supervisor->is_paused) {
+    pthread_mutex_unlock(&task->queue->lock);
+    supervisor_await_turn(supervisor);
+    pthread_mutex_lock(&task->queue->lock);
+  }
+  task->has_called |= !supervisor->is_cancelled;
+  set_in_call(task, true);
+  queue_unlock(task->queue);
+}
+
+static void leave_call(Supervisor *supervisor) {
+  sy_task *task = task_of(supervisor);
+  if (!queue_lock(task->queue)) return;
+  set_in_call(task, false);
+  queue_unlock(task->queue);
+}
+
+// Whether each result that may take over the memory of an input did.
+static bool reused_inputs(const sy_task *task, const sy_signature *signature) {
+  for (int i = 0; i < signature->result_count; i++) {
+    int alias = signature->results[i].alias;
+    if (alias < 0) continue;
+    if (task->queue->is_native ? task->results[i] != task->arguments[alias]
+                               : !task->donations[alias])
+      return false;
+  }
+  return true;
+}
+
+// Without another executable, falling back means the same code in the devices' host memory.
+static sy_status run_in_host_memory(sy_task *task, sy_execute_options *options) {
+  sy_device *twins[task->width];
+  for (int i = 0; i < task->width; i++) twins[i] = task->site[i]->host;
+  options->devices = twins;
+  return executable_run(task->executable, task->arguments, options, task->results);
+}
+
+static sy_status execute(sy_task *task) {
+  if (task->is_on_host) TRY(fallback_prepare(task));
+  bool uses_fallback = task->is_on_host && task->fallback;
+  sy_executable *executable = uses_fallback ? task->fallback : task->executable;
+  Site site = uses_fallback ? executable->signature.devices : task->site;
+  TRY(inputs_stage(task, executable, site));
+  inputs_hand_over(task, !task->retries_left);
+  sy_execute_options options = {.donate = task->donations,
+                                .cancellation =
+                                    (const sy_cancellation *)&task->supervisor.is_cancelled,
+                                .context = task->context,
+                                .devices = executable_is_movable(executable) ? site : NULL};
+  // A plugin does not tell when it calls the host.
+  task->has_called |= !task->queue->is_native && executable->cost.host_call_count;
+  TRY(task->is_on_host && !uses_fallback
+          ? run_in_host_memory(task, &options)
+          : sy_execute(executable, task->arguments, task->input_count, &options, task->results,
+                       task->result_count));
+  bool reused = reused_inputs(task, &executable->signature);
+  task->report.peak_bytes =
+      memory_needed(executable) - (reused ? executable->cost.aliased_bytes : 0);
+  return NULL;
+}
+
+// A run that was stopped gives no results, even if it did not notice.
+static sy_status replace_outcome(sy_task *task, sy_status status) {
+  for (int i = 0; i < task->result_count; i++) {
+    if (!status) sy_buffer_release(task->results[i]);
+    task->results[i] = NULL;
+  }
+  sy_status_free(status);
+  return task_stop_status(task);
+}
+
+static sy_status attempt(sy_task *task) {
+  sy_task_report *report = &task->report;
+  task->supervisor.enter_call = enter_call;
+  task->supervisor.leave_call = leave_call;
+  supervisor_install(&task->supervisor);
+  supervisor_await_turn(&task->supervisor);
+  int64_t start = clock_nanoseconds(), paused_before = task->paused_nanoseconds;
+  if (!report->attempts++) {
+    report->wait_seconds = to_seconds(start - task->submitted_at);
+    trace_span(task->submitted_at, TRACE_WAIT, task->executable->signature.name,
+               task->site[0]->info.id, 0);
+  }
+  // The steward may be a moment late.
+  if (task->expires_at && start >= task->expires_at) {
+    pthread_mutex_lock(&task->queue->lock);
+    queue_stop(task->queue, task, STOP_TIMEOUT);
+    queue_unlock(task->queue);
+  }
+  sy_status status = task->stop ? NULL : execute(task);
+  supervisor_install(NULL);
+  int64_t paused = task->paused_nanoseconds - paused_before;
+  task->attempt_nanoseconds = max64(clock_nanoseconds() - start - paused, 1);
+  report->run_seconds += to_seconds(task->attempt_nanoseconds);
+  report->paused_seconds += to_seconds(paused);
+  if (task->stop) return replace_outcome(task, status);
+  if (!status && !task->is_on_host) estimate_learn(task->executable, task->attempt_nanoseconds);
+  return status;
+}
+
+static sy_task *await_task(Runner *runner) {
+  Spin spin = {SPIN_NANOSECONDS};
+  for (bool spins = true; runner->phase != ASSIGNED;) {
+    if (spins && (spins = spin_again(&spin))) continue;
+    atomic_compare_exchange_strong(&runner->phase, &(unsigned){IDLE}, ASLEEP);
+    futex_wait(&runner->phase, ASLEEP, EVERY_BAND, 0);
+  }
+  atomic_store_explicit(&runner->phase, IDLE, memory_order_relaxed);
+  return runner->task;
+}
+
+static void *serve(void *context) {
+  Runner *runner = context;
+  own_queue = runner->queue;
+  for (sy_task *task; (task = await_task(runner));) {
+    sy_status status = attempt(task);
+    if (!status || !recover(task, &status, runner)) task_finish(task, status, runner);
+  }
+  return NULL;
+}
+
+// The latest to rest is the likeliest to be awake.
+void runner_rest(Runner *runner) {
+  runner->next_idle = runner->queue->idle_runners;
+  runner->queue->idle_runners = runner;
+}
+
+sy_status runner_reserve(sy_queue *queue) {
+  if (queue->idle_runners) return NULL;
+  Runner *runner = aligned_alloc(CACHE_LINE, sizeof *runner);
+  if (!runner) return status_out_of_memory();
+  *runner = (Runner){.queue = queue, .next = queue->runners};
+  sy_status status = queue_start_thread(&runner->thread, "systolic-task", serve, runner);
+  if (status) {
+    free(runner);
+    return status;
+  }
+  queue->runners = runner;
+  runner_rest(runner);
+  return NULL;
+}
+
+static void hand(Runner *runner, sy_task *task) {
+  runner->task = task;
+  if (atomic_exchange(&runner->phase, ASSIGNED) == ASLEEP) futex_wake(&runner->phase, EVERY_BAND);
+}
+
+void runner_assign(sy_queue *queue, sy_task *task) {
+  Runner *runner = queue->idle_runners;
+  queue->idle_runners = runner->next_idle;
+  hand(runner, task);
+}
+
+void runners_dismiss(sy_queue *queue) {
+  for (Runner *runner = queue->runners, *next; runner; runner = next) {
+    next = runner->next;
+    hand(runner, NULL);
+    pthread_join(runner->thread, NULL);
+    free(runner);
+  }
+  queue->runners = queue->idle_runners = NULL;
+}
