@@ -31,21 +31,23 @@ static inline void futex_wake(atomic_uint *word, unsigned bands) {
 
 typedef struct {
   int64_t nanoseconds; // How long it may last.
+  // Whether it offers its core to other threads now and then. That suits a thread with nothing to
+  // do, but can cost one that is in a hurry a whole time slice.
+  bool yields;
   int64_t deadline;
   unsigned rounds;
 } Spin;
 
-// Passes a moment, and returns whether there is time for another. Now and then it offers the core
-// to other threads, since the one that is awaited may need it.
+// Passes a moment, and returns whether there is time for another.
 static inline bool spin_again(Spin *spin) {
-  enum { ROUNDS_BETWEEN_YIELDS = 128 };
+  enum { ROUNDS_BETWEEN_LOOKS = 128 };
 #ifdef __x86_64__
   __builtin_ia32_pause();
 #else
   __asm__ volatile("yield");
 #endif
-  if (++spin->rounds % ROUNDS_BETWEEN_YIELDS) return true;
+  if (++spin->rounds % ROUNDS_BETWEEN_LOOKS) return true;
   if (!spin->deadline) spin->deadline = clock_nanoseconds() + spin->nanoseconds;
-  sched_yield();
+  if (spin->yields) sched_yield();
   return clock_nanoseconds() < spin->deadline;
 }

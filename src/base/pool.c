@@ -99,7 +99,7 @@ static unsigned band_of(int worker) { return 1U << worker * 32 / full_size(); }
 
 // Returns the gate once it shows a later job than `done`.
 static unsigned await_job(Crew *crew, int worker, unsigned done, bool spins) {
-  for (Spin spin = {SPIN_NANOSECONDS};;) {
+  for (Spin spin = {SPIN_NANOSECONDS, .yields = true};;) {
     unsigned gate = atomic_load(&crew->gate);
     if (gate / GATE_JOB != done) return gate;
     if (spins && (spins = spin_again(&spin))) continue;

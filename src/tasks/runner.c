@@ -10,6 +10,8 @@
 // Bridges the gap between two submissions in a burst.
 enum { SPIN_NANOSECONDS = 30000 };
 
+enum { SLICE_NANOSECONDS = 100000 }; // The least that Linux grants.
+
 enum { IDLE, ASLEEP, ASSIGNED };
 
 struct Runner {
@@ -18,6 +20,8 @@ struct Runner {
   sy_queue *queue;
   Runner *next, *next_idle;
   pthread_t thread;
+  bool is_in_burst; // Whether its latest task came soon after the one before.
+  bool is_alone; // Whether no task was active when it came to rest.
 };
 
 static sy_task *task_of(Supervisor *supervisor) {
@@ -134,20 +138,43 @@ static sy_status attempt(sy_task *task) {
   return status;
 }
 
-static sy_task *await_task(Runner *runner) {
-  Spin spin = {SPIN_NANOSECONDS};
-  for (bool spins = true; runner->phase != ASSIGNED;) {
+// A thread that has yielded its core cannot be woken to take it back. So it spins only in a burst of
+// tasks, and never while another task could be given that core.
+static void idle(Runner *runner) {
+  int64_t start = clock_nanoseconds();
+  Spin spin = {SPIN_NANOSECONDS, .yields = true};
+  for (bool spins = runner->is_in_burst && runner->is_alone; runner->phase != ASSIGNED;) {
     if (spins && (spins = spin_again(&spin))) continue;
     atomic_compare_exchange_strong(&runner->phase, &(unsigned){IDLE}, ASLEEP);
     futex_wait(&runner->phase, ASLEEP, EVERY_BAND, 0);
   }
+  runner->is_in_burst = clock_nanoseconds() - start < 2 * SPIN_NANOSECONDS;
+}
+
+static sy_task *await_task(Runner *runner) {
+  if (runner->phase != ASSIGNED) idle(runner);
   atomic_store_explicit(&runner->phase, IDLE, memory_order_relaxed);
   return runner->task;
+}
+
+// From Linux 6.12, a thread that asks for short time slices takes a core as soon as it wakes, and
+// gets no more of it in all. Earlier kernels ignore the request.
+static void ask_for_short_slices(void) {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    uint32_t nice, priority;
+    uint64_t runtime, deadline, period;
+  } attributes; // The kernel's sched_attr, which glibc lacks.
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0)) return;
+  attributes.runtime = SLICE_NANOSECONDS;
+  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 static void *serve(void *context) {
   Runner *runner = context;
   own_queue = runner->queue;
+  ask_for_short_slices();
   for (sy_task *task; (task = await_task(runner));) {
     sy_status status = attempt(task);
     if (!status || !recover(task, &status, runner)) task_finish(task, status, runner);
@@ -156,9 +183,14 @@ static void *serve(void *context) {
 }
 
 // The latest to rest is the likeliest to be awake.
-void runner_rest(Runner *runner) {
+static void list_idle(Runner *runner) {
   runner->next_idle = runner->queue->idle_runners;
   runner->queue->idle_runners = runner;
+}
+
+void runner_rest(Runner *runner) {
+  runner->is_alone = ring_is_empty(&runner->queue->active);
+  list_idle(runner);
 }
 
 sy_status runner_reserve(sy_queue *queue) {
@@ -172,7 +204,7 @@ sy_status runner_reserve(sy_queue *queue) {
     return status;
   }
   queue->runners = runner;
-  runner_rest(runner);
+  list_idle(runner);
   return NULL;
 }
 
