@@ -146,6 +146,22 @@ def test_custom_partitioning_shards_the_body(devices):
     assert "all-gather" not in program.as_text()
 
 
+def test_shardings_are_reported_while_compiling(devices):
+    mesh, seen = jax.sharding.Mesh(np.reshape(devices, (4, 2)), ("i", "j")), []
+
+    def step(_, x):
+        jax.debug.inspect_array_sharding(x.T, callback=seen.append)
+        return x + 1
+
+    x = jax.device_put(np.zeros((8, 8)), jax.NamedSharding(mesh, jax.P("i")))
+    program = compiled(lambda x: lax.fori_loop(0, 3, step, x), x)
+    assert [sharding.shard_shape((8, 8)) for sharding in seen] == [(8, 2)]
+    assert_array_equal(program(x), np.full((8, 8), 3))
+    assert "all-gather" not in program.as_text()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="ZeroDivisionError"):
+        compiled(lambda x: jax.debug.inspect_array_sharding(x, callback=lambda _: 1 / 0) or x, x)
+
+
 def test_a_future_may_be_ordered(devices):
     from jax._src.lax.parallel import all_gather_start
 

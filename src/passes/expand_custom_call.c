@@ -98,6 +98,7 @@ static const struct {
     {"xla.sdy.LocalToGlobalShape", expand_annotation},
     {"xla.sdy.PropagationBarrier", expand_annotation},
     {"xla.sdy.ShardingGroup", expand_to_zeros},
+    {"InspectSharding", expand_annotation},
     {"control_dep", expand_to_zeros},
     {"annotate_device_placement", expand_annotation},
     {"MoveToHost", expand_annotation},

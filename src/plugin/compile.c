@@ -82,6 +82,11 @@ static sy_status load(PJRT_Client *client, Container source, PJRT_LoadedExecutab
   return NULL;
 }
 
+static void unload(PJRT_LoadedExecutable *loaded) {
+  if (loaded) compiled_release(loaded->executable);
+  free(loaded);
+}
+
 static PJRT_Error *compile(PJRT_Client_Compile_Args *args) {
   const PJRT_Program *program = args->program;
   if (program->format_size != strlen("mlir") ||
@@ -93,7 +98,14 @@ static PJRT_Error *compile(PJRT_Client_Compile_Args *args) {
       [SECTION_PROGRAM] = {program->code, program->code_size},
       [SECTION_PJRT_OPTIONS] = {args->compile_options, args->compile_options_size},
   }};
-  return error_from_status(load(args->client, source, &args->executable));
+  PJRT_LoadedExecutable *loaded = NULL;
+  PJRT_TRY(load(args->client, source, &loaded));
+  sy_status status = report_shardings(loaded->executable);
+  if (status)
+    unload(loaded);
+  else
+    args->executable = loaded;
+  return error_from_status(status);
 }
 
 typedef struct {
@@ -146,8 +158,7 @@ static PJRT_Error *destroy(PJRT_Executable_Destroy_Args *args) {
 }
 
 static PJRT_Error *destroy_loaded(PJRT_LoadedExecutable_Destroy_Args *args) {
-  if (args->executable) compiled_release(args->executable->executable);
-  free(args->executable);
+  unload(args->executable);
   return NULL;
 }
 

@@ -50,5 +50,9 @@ void compiled_release(PJRT_Executable *executable);
 // Fills in the answers. May fail (base/arena.h).
 void compiled_describe(PJRT_Executable *executable);
 
+// Calls back for each `jax.debug.inspect_array_sharding`. The program holds the callbacks'
+// addresses, so it must come from this process, and never from a saved executable.
+MUST_USE sy_status report_shardings(const PJRT_Executable *executable);
+
 // A layout that lasts as long as the arena.
 PJRT_Layouts_MemoryLayout *port_layout(Arena *arena, const sy_port *port);

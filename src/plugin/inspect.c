@@ -1,13 +1,8 @@
 // Questions about an executable.
 #include "base/table.h"
-#include "formats/mlir/writer.h"
-#include "formats/read.h"
-#include "passes/pipeline.h"
-#include "passes/sweep.h"
 #include "pjrt/types.h"
 #include "plugin/executable.h"
 #include "plugin/options.h"
-#include "runtime/placement.h"
 
 #include <inttypes.h>
 
@@ -143,50 +138,6 @@ static PJRT_Error *get_options(PJRT_Executable_GetCompileOptions_Args *args) {
   return NULL;
 }
 
-// The caller parses the answer and knows nothing of our own ops, so it gets the program that each
-// device runs after the first passes. It asks once for the size, and again with room for the code.
-typedef struct {
-  Arena arena;
-  const Bytes *sections;
-  Bytes code;
-} Listing;
-
-static void list_simplified(void *context) {
-  Listing *listing = context;
-  Arena *arena = &listing->arena;
-  sy_compile_options asked = read_plugin_options(arena, listing->sections[SECTION_PJRT_OPTIONS]);
-  CompileOptions options = {.gradient_compression = (Compression)asked.gradient_compression};
-  Module module = read_program(arena, listing->code, &(ReadOptions){0});
-  module = partition_module(&module, &asked, &options);
-  if (asked.unoptimized || asked.disabled_passes)
-    sweep(arena, module.entry, true);
-  else
-    module = passes_rewrite(&module, &options, NULL);
-  Text text = {arena};
-  write_stablehlo(&text, &module);
-  listing->code = (Bytes){text.at, text.size};
-}
-
-static PJRT_Error *answer_program(Bytes code, PJRT_Program *program) {
-  if (program->code && program->code_size < code.size)
-    return error_from_status(sy_status_make(SY_INVALID_ARGUMENT,
-                                            "the program takes %zu bytes, not %zu", code.size,
-                                            program->code_size));
-  if (program->code) memcpy(program->code, code.at, code.size);
-  program->code_size = code.size;
-  return answer_text("mlir", &program->format, &program->format_size);
-}
-
-static PJRT_Error *get_program(PJRT_Executable_OptimizedProgram_Args *args) {
-  const Bytes *sections = args->executable->source.sections;
-  Listing listing = {.sections = sections, sections[SECTION_PROGRAM]};
-  // What cannot be written as StableHLO again is shown as it was given.
-  sy_status_free(arena_guard(&listing.arena, list_simplified, &listing));
-  PJRT_Error *error = answer_program(listing.code, args->program);
-  arena_release(&listing.arena);
-  return error;
-}
-
 static PJRT_Error *count_results(PJRT_Executable_NumOutputs_Args *args) {
   args->num_outputs = args->executable->results.count;
   return NULL;
@@ -274,7 +225,6 @@ void add_inspection_functions(PJRT_Api *api) {
   api->PJRT_Executable_NumReplicas = count_replicas;
   api->PJRT_Executable_NumPartitions = count_partitions;
   api->PJRT_Executable_GetCompileOptions = get_options;
-  api->PJRT_Executable_OptimizedProgram = get_program;
   api->PJRT_Executable_NumOutputs = count_results;
   api->PJRT_Executable_OutputElementTypes = get_result_types;
   api->PJRT_Executable_OutputDimensions = get_result_dims;

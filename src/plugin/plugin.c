@@ -52,6 +52,7 @@ static void fill_api(void) {
   add_copy_functions(&api);
   add_compile_functions(&api);
   add_inspection_functions(&api);
+  add_listing_functions(&api);
   add_launch_functions(&api);
   add_stream_functions(&api);
   add_layout_functions(&api);

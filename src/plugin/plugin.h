@@ -18,6 +18,7 @@ void add_buffer_functions(PJRT_Api *api);
 void add_copy_functions(PJRT_Api *api);
 void add_compile_functions(PJRT_Api *api);
 void add_inspection_functions(PJRT_Api *api);
+void add_listing_functions(PJRT_Api *api);
 void add_launch_functions(PJRT_Api *api);
 void add_stream_functions(PJRT_Api *api);
 void add_layout_functions(PJRT_Api *api);

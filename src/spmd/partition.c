@@ -3,7 +3,10 @@
 
 #include "spmd/local_ops.h"
 #include "spmd/reshard.h"
+#include "spmd/spmd.h"
 #include "spmd/terms.h"
+
+#include <string.h>
 
 static Splits chosen_splits(Arena *arena, const Body *body, Nodes nodes) {
   Splits splits = LIST_NEW(arena, Splits, nodes.count);
@@ -49,6 +52,25 @@ static void partition_op(Scope *scope, const Node *node) {
 static void partition_constraint(Scope *scope, const Node *node) {
   Split split = value_of(scope, node)->split;
   scope_define(scope, node, scope_get(scope, node_operand(node, 0), split), split);
+}
+
+bool call_inspects_sharding(const Node *node) {
+  return node->op == OP_CUSTOM_CALL && node->operands.count == 1 && node->results.count == 1 &&
+         shape_equal(node->shape, node_operand(node, 0)->shape) &&
+         !strcmp(node_bytes(node, ATTR_NAME).at, INSPECT_SHARDING);
+}
+
+static void partition_inspection(Scope *scope, const Node *node) {
+  const Node *operand = node_operand(node, 0);
+  Split split = split_copy(scope->arena, value_of(scope, operand)->split);
+  split.unreduced = 0;
+  Node *shard = scope_get(scope, operand, split);
+  Ints code = sharding_encode(scope->arena, split_to_sharding(scope->mesh, split));
+  Node *labelled = build(&scope->builder,
+                         (Draft){OP_CONSTRAIN, NODES(shard), ATTRS({ATTR_SHARDING, .ints = code})});
+  build_values(&scope->builder, (Draft){OP_CUSTOM_CALL, NODES(labelled), node->attrs,
+                                        .shapes = SHAPES(shard->shape)});
+  scope_define(scope, node, shard, split);
 }
 
 static bool is_in_place(const Mesh *mesh, const Sharding *sharding) {
@@ -220,7 +242,7 @@ static void partition_node(Scope *scope, const Node *node) {
   case OP_CALL:
     (node_attr(node, ATTR_PARTITION) ? partition_placed_call : partition_call)(scope, node);
     break;
-  default: partition_op(scope, node);
+  default: (call_inspects_sharding(node) ? partition_inspection : partition_op)(scope, node);
   }
 }
 

@@ -15,3 +15,8 @@
 // those of an all-to-all, permute or broadcast hold partitions. The program's own are left as they
 // were. An effect that the program placed on one device is inside a case on the partition's id.
 Module spmd_partition(const Module *module, const CompileOptions *options);
+
+// The custom call by which JAX asks how its operand is sharded. In a partitioned program the answer
+// is there as a constraint on the operand.
+#define INSPECT_SHARDING "InspectSharding"
+bool call_inspects_sharding(const Node *node);
