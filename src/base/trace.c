@@ -1,5 +1,6 @@
 #include "base/trace.h"
 
+#include "base/fork.h"
 #include "base/table.h"
 
 #include <pthread.h>
@@ -10,6 +11,7 @@ atomic_bool trace_is_recording;
 
 static struct {
   pthread_mutex_t lock;
+  ForkGuard fork_guard;
   Trace trace;
   Table strings;
   int most_events;
@@ -43,7 +45,7 @@ void trace_record(const TraceEvent *event) {
   static _Thread_local int thread;
   if (!thread) thread = gettid();
   TraceEvent stamped = *event;
-  stamped.end = clock_nanoseconds();
+  if (!stamped.end) stamped.end = clock_nanoseconds();
   stamped.thread = thread;
   pthread_mutex_lock(&recorder.lock);
   if (trace_is_recording && stamped.end >= recorder.trace.start) {
@@ -53,7 +55,11 @@ void trace_record(const TraceEvent *event) {
   pthread_mutex_unlock(&recorder.lock);
 }
 
+static void guard_against_fork(void) { fork_guard_add(&recorder.fork_guard, &recorder.lock); }
+
 sy_status trace_start(int most_events) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, guard_against_fork);
   pthread_mutex_lock(&recorder.lock);
   bool was_recording = atomic_exchange(&trace_is_recording, true);
   if (!was_recording) {

@@ -41,9 +41,8 @@ typedef struct {
   const char *program, *place;
   int step;
   double flops;
-  // Set by trace_record.
-  int64_t end;
-  int thread;
+  int64_t end; // 0 stands for now.
+  int thread;  // Set by trace_record.
 } TraceEvent;
 
 extern atomic_bool trace_is_recording;
@@ -52,7 +51,6 @@ static inline bool trace_is_on(void) {
   return __builtin_expect(atomic_load_explicit(&trace_is_recording, memory_order_relaxed), false);
 }
 
-// Records an event that ends now.
 void trace_record(const TraceEvent *event);
 
 // The time, or 0 if nothing is being recorded.

@@ -1,26 +1,14 @@
 // systolic bench: times the compilation and the runs of a program.
-#include "cli/job.h"
 #include "cli/memory.h"
+#include "cli/profile.h"
+#include "systolic_cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { FEWEST_RUNS = 3, MOST_RUNS = 1 << 20 };
-
-typedef struct {
-  char text[32];
-} TimeText;
-
-static TimeText format_time(double seconds) {
-  TimeText result;
-  if (seconds >= 1)
-    snprintf(result.text, sizeof result.text, "%.3f s", seconds);
-  else if (seconds >= 1e-3)
-    snprintf(result.text, sizeof result.text, "%.3f ms", seconds * 1e3);
-  else
-    snprintf(result.text, sizeof result.text, "%.3f us", seconds * 1e6);
-  return result;
-}
+// Steps are timed in further runs: one for each so many, but no more than that.
+enum { RUNS_PER_PROFILED_RUN = 20 };
 
 static int compare_times(const void *left, const void *right) {
   double a = *(const double *)left, b = *(const double *)right;
@@ -36,6 +24,8 @@ static void report(const Job *job, double first, double *times, int count) {
          device->threads == 1 ? "" : "s");
   printf("read       %s\n", format_time(job->read_seconds).text);
   printf("compile    %s\n", format_time(job->compile_seconds).text);
+  if (sy_client_cache_stats(job->client).disk_hits)
+    printf("cache      loaded from disk; SYSTOLIC_CACHE=off times the compiler\n");
   printf("first run  %s\n", format_time(first).text);
   printf("run        %s (median of %d; the fastest took %s)\n", format_time(median).text, count,
          format_time(times[0]).text);
@@ -44,16 +34,19 @@ static void report(const Job *job, double first, double *times, int count) {
          cost->has_loops ? " (counting the body of each loop once)" : "");
 }
 
-static sy_status measure(Job *job, double budget, double *times) {
+static sy_status measure(Job *job, const Options *options, double *times) {
   double first, spent = 0;
   TRY(job_execute(job, &first));
   int count = 0;
-  while (count < FEWEST_RUNS || (spent < budget && count < MOST_RUNS)) {
+  while (count < FEWEST_RUNS || (spent < options->seconds && count < MOST_RUNS)) {
     TRY(job_execute(job, &times[count]));
     spent += times[count++];
   }
   report(job, first, times, count);
-  return NULL;
+  if (options->no_steps) return NULL;
+  int runs = 1 + count / RUNS_PER_PROFILED_RUN;
+  return print_costliest_steps(job, options,
+                               runs < RUNS_PER_PROFILED_RUN ? runs : RUNS_PER_PROFILED_RUN);
 }
 
 static sy_status bench_case(const Options *options, const Case *source) {
@@ -61,13 +54,17 @@ static sy_status bench_case(const Options *options, const Case *source) {
   Job job;
   double *times = allocate(MOST_RUNS, sizeof *times);
   sy_status status = job_prepare(&job, options, source);
-  if (!status) status = measure(&job, options->seconds, times);
+  if (!status) status = measure(&job, options, times);
   free(times);
   job_free(&job);
   return status;
 }
 
 sy_status bench_command(const Options *options) {
+  if (options->no_steps && options->profile_path)
+    return sy_status_make(SY_INVALID_ARGUMENT,
+                          "--profile needs the runs that --no-steps leaves out");
+  if (!options->no_steps) unsetenv("SYSTOLIC_PROFILE"); // There is one profile at a time.
   Options with_random = *options;
   with_random.random = true;
   return for_each_case(&with_random, bench_case);

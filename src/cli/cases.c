@@ -9,7 +9,7 @@
 #include <string.h>
 
 static const char SEPARATOR[] = "// -----";
-static const char BYTECODE_MAGIC[] = "ML\xefR";
+static const char BYTECODE_MAGIC[] = "ML\xefR", SAVED_MAGIC[] = "SYSTOLIC";
 
 static char *read_stream(FILE *stream, size_t *out_size) {
   char *content = NULL;
@@ -36,7 +36,9 @@ static void add_case(Cases *cases, Case source) {
 
 static void split(Cases *cases, const char *path, size_t size) {
   const char *end = cases->content + size;
-  bool is_text = !memmem(cases->content, size, BYTECODE_MAGIC, strlen(BYTECODE_MAGIC));
+  bool is_text =
+      !memmem(cases->content, size, BYTECODE_MAGIC, strlen(BYTECODE_MAGIC)) &&
+      (size < strlen(SAVED_MAGIC) || memcmp(cases->content, SAVED_MAGIC, strlen(SAVED_MAGIC)) != 0);
   Case current = {.path = path, .text = cases->content, .line = 1};
   int line = 1;
   for (const char *at = cases->content, *next; is_text && at < end; at = next, line++) {
@@ -75,16 +77,33 @@ void cases_free(Cases *cases) {
   *cases = (Cases){0};
 }
 
-sy_status case_parse(const Case *source, const char *entry, sy_program **out_program) {
+// A copy with as many lines before it as in its file; or NULL if there are none.
+static char *pad_case(Case *source) {
   size_t blank_lines = (size_t)source->line - 1;
-  if (!blank_lines)
-    return sy_program_parse(source->text, source->size, source->path, entry, out_program);
+  if (!blank_lines) return NULL;
   char *text = allocate(blank_lines + source->size, 1);
   memset(text, '\n', blank_lines);
   memcpy(text + blank_lines, source->text, source->size);
-  sy_status status =
-      sy_program_parse(text, blank_lines + source->size, source->path, entry, out_program);
-  free(text);
+  source->text = text;
+  source->size += blank_lines;
+  return text;
+}
+
+sy_status case_parse(const Case *source, const char *entry, sy_program **out_program) {
+  Case padded = *source;
+  char *copy = pad_case(&padded);
+  sy_status status = sy_program_parse(padded.text, padded.size, padded.path, entry, out_program);
+  free(copy);
+  return status;
+}
+
+sy_status case_compile(const Case *source, const Options *options, sy_client *client,
+                       sy_executable **out_executable) {
+  Case padded = *source;
+  char *copy = pad_case(&padded);
+  sy_status status = sy_compile_bytes(client, padded.text, padded.size, padded.path, options->entry,
+                                      &options->compile, out_executable);
+  free(copy);
   return status;
 }
 
@@ -97,8 +116,8 @@ sy_status for_each_case(const Options *options, CaseAction *action) {
                             options->program, options->only_case, cases.count);
   else if (options->only_case)
     status = action(options, &cases.at[options->only_case - 1]);
-  else if (cases.count > 1 &&
-           (options->out_directory || options->output_path || options->compile.dump_directory))
+  else if (cases.count > 1 && (options->out_directory || options->output_path ||
+                               options->profile_path || options->compile.dump_directory))
     status = sy_status_make(SY_INVALID_ARGUMENT,
                             "%s holds %d cases, whose files would replace each other; choose one "
                             "with --case",

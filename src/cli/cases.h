@@ -23,6 +23,8 @@ void cases_free(Cases *cases);
 
 // Messages give the lines of the whole file.
 sy_status case_parse(const Case *source, const char *entry, sy_program **out_program);
+sy_status case_compile(const Case *source, const Options *options, sy_client *client,
+                       sy_executable **out_executable);
 
 typedef sy_status CaseAction(const Options *options, const Case *source);
 

@@ -17,6 +17,8 @@ typedef struct {
   int input_count;
   const char *device, *topology, *entry, *out_directory, *html_path, *output_path;
   const char *emit, *cpu, *model_name;
+  const char *profile_path;
+  bool no_steps;
   int only_case; // Counted from 1; or 0 for all.
   bool random, optimized, json, bisect, exact;
   int seed;
@@ -29,6 +31,7 @@ sy_status bench_command(const Options *options);
 sy_status compare_command(const Options *options);
 sy_status compile_command(const Options *options);
 sy_status emit_command(const Options *options);
+sy_status inspect_command(const Options *options);
 sy_status print_command(const Options *options);
 sy_status estimate_command(const Options *options);
 sy_status plan_command(const Options *options);

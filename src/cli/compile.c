@@ -1,5 +1,6 @@
-// systolic compile: compiles a program without running it.
+// systolic compile: compiles a program without running it, and saves it.
 #include "cli/cases.h"
+#include "systolic_cache.h"
 #include "systolic_hardware.h"
 
 #include <stdio.h>
@@ -11,23 +12,31 @@ static void report(const sy_executable *executable) {
       cost->parameter_bytes, cost->result_bytes, cost->temporary_bytes, cost->constant_bytes);
 }
 
-static sy_status compile_executable(const Options *options, const sy_program *program) {
-  sy_client *client;
-  TRY(options->topology ? sy_client_create_for_topology(options->device, options->topology, &client)
-                        : sy_client_create(options->device, &client));
-  sy_executable *executable = NULL;
-  sy_status status = sy_compile(client, program, &options->compile, &executable);
-  if (!status) report(executable);
-  sy_executable_release(executable);
-  sy_client_release(client);
-  return status;
+static sy_status refuse_call(void *state, void *context, const sy_call *call, void *const *data) {
+  (void)state, (void)context, (void)data;
+  return sy_status_make(SY_NOT_FOUND, "%s has no handler here", call->target);
+}
+
+// Calls to the host get their real handlers from whoever loads the file.
+static sy_status bind_later(void *context, const sy_call *call, sy_handler *out_handler) {
+  (void)context, (void)call;
+  *out_handler = (sy_handler){refuse_call};
+  return NULL;
 }
 
 static sy_status compile_case(const Options *options, const Case *source) {
-  sy_program *program;
-  TRY(case_parse(source, options->entry, &program));
-  sy_status status = compile_executable(options, program);
-  sy_program_release(program);
+  sy_client *client;
+  TRY(options->topology ? sy_client_create_for_topology(options->device, options->topology, &client)
+                        : sy_client_create(options->device, &client));
+  Options unbound = *options;
+  unbound.compile.bind = bind_later;
+  sy_executable *executable = NULL;
+  sy_status status = case_compile(source, &unbound, client, &executable);
+  if (!status && options->output_path)
+    status = sy_executable_save(executable, options->output_path);
+  if (!status) report(executable);
+  sy_executable_release(executable);
+  sy_client_release(client);
   return status;
 }
 

@@ -1,7 +1,7 @@
 #include "cli/job.h"
 
 #include "cli/memory.h"
-#include "systolic_estimate.h"
+#include "systolic_cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,14 +15,10 @@ static double now(void) {
 
 static sy_status compile(Job *job, const Options *options, const Case *source) {
   double start = now();
-  sy_program *program;
-  TRY(case_parse(source, options->entry, &program));
-  job->read_seconds = now() - start;
-  start = now();
-  sy_status status = sy_compile(job->client, program, &options->compile, &job->executable);
-  job->compile_seconds = now() - start;
-  sy_program_release(program);
-  return status;
+  TRY(case_compile(source, options, job->client, &job->executable));
+  job->read_seconds = sy_client_cache_stats(job->client).read_seconds;
+  job->compile_seconds = now() - start - job->read_seconds;
+  return NULL;
 }
 
 static int input_count(const Job *job) {
@@ -137,5 +133,16 @@ void announce_case(const Case *source) {
 ShapeText format_shape(sy_shape shape) {
   ShapeText result;
   sy_shape_format(shape, result.text, sizeof result.text);
+  return result;
+}
+
+TimeText format_time(double seconds) {
+  TimeText result;
+  if (seconds >= 1)
+    snprintf(result.text, sizeof result.text, "%.3f s", seconds);
+  else if (seconds >= 1e-3)
+    snprintf(result.text, sizeof result.text, "%.3f ms", seconds * 1e3);
+  else
+    snprintf(result.text, sizeof result.text, "%.3f us", seconds * 1e6);
   return result;
 }

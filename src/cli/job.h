@@ -36,3 +36,9 @@ typedef struct {
 } ShapeText;
 
 ShapeText format_shape(sy_shape shape);
+
+typedef struct {
+  char text[32];
+} TimeText;
+
+TimeText format_time(double seconds);

@@ -13,8 +13,13 @@
 enum { EXIT_USAGE = 2 };
 enum { RUN = 1, BENCH = 2, PRINT = 4, DEVICES = 8, ESTIMATE = 16, EXEC = 32, PLAN = 64 };
 enum { COMPILE = 128, INSPECT = 256, COMPARE = 512 };
-enum { EXECUTING = RUN | BENCH | COMPARE, BUILDING = EXECUTING | COMPILE, COMPILING = BUILDING | PRINT };
-enum { READING = COMPILING | ESTIMATE | PLAN, REPORTING = ESTIMATE | PLAN | DEVICES };
+enum {
+  EXECUTING = RUN | BENCH | COMPARE,
+  BUILDING = EXECUTING | COMPILE,
+  COMPILING = BUILDING | PRINT
+};
+enum { READING = COMPILING | ESTIMATE | PLAN, REPORTING = ESTIMATE | PLAN | DEVICES | INSPECT };
+enum { TARGETING = ~(PRINT | INSPECT) };
 
 typedef struct {
   const char *name;
@@ -23,7 +28,7 @@ typedef struct {
   const char *arguments, *summary, *details;
 } Command;
 
-#define PROGRAM_HELP "PROGRAM is HLO or StableHLO, or - for standard input.\n"
+#define PROGRAM_HELP "PROGRAM is HLO, StableHLO or a saved executable, or - for standard input.\n"
 #define INPUT_HELP                                                                                 \
   "An INPUT is a .npy file, for the next parameter; or a .npz or .safetensors file, whose\n"       \
   "arrays go to the parameters of the same name or number, or else in order.\n"
@@ -38,6 +43,7 @@ static const Command commands[] = {
      PROGRAM_HELP INPUT_HELP "Parameters that get no input are random.\n"},
     {"compile", COMPILE, compile_command, "PROGRAM ", "Compile a program, and save it",
      PROGRAM_HELP},
+    {"inspect", INSPECT, inspect_command, "FILE ", "Describe a saved executable", ""},
     {"print", PRINT, print_command, "PROGRAM ", "Print a program as HLO text", PROGRAM_HELP},
     {"estimate", ESTIMATE, estimate_command, "PROGRAM ",
      "Model a program's HBM and time on a TPU slice",
@@ -73,14 +79,17 @@ static const Flag flags[] = {
   {"--random",         "",        EXECUTING, SWITCH,  FIELD(random),                  "Fill parameters that get no input with random values"},
   {"--seed",           "N",       EXECUTING, COUNT,   FIELD(seed),                    "Choose other random values"},
   {"--time",           "SECONDS", BENCH,     NUMBER,  FIELD(seconds),                 "How long to keep running (default 1)"},
+  {"--profile",        "FILE",    RUN|BENCH, STRING,  FIELD(profile_path),            "Write a trace that Perfetto opens"},
+  {"--no-steps",       "",        BENCH,     SWITCH,  FIELD(no_steps),                "Leave out the costliest steps"},
+  {"--trust-code",     "",        RUN|BENCH, SWITCH,  FIELD(compile.trust_saved_code),"Run the machine code in a saved executable"},
   {"--bisect",         "",        COMPARE,   SWITCH,  FIELD(bisect),                  "Find the first op that diverges"},
   {"--tolerance",      "ERROR",   COMPARE,   NUMBER,  FIELD(tolerance),               "The relative error to allow (default 1e-4 for f32)"},
   {"--exact",          "",        COMPARE,   SWITCH,  FIELD(exact),                   "Allow no error"},
   {"--optimized",      "",        PRINT,     SWITCH,  FIELD(optimized),               "Print the graph as the passes leave it"},
   {"--json",           "",        REPORTING, SWITCH,  FIELD(json),                    "Print JSON"},
   {"--html",           "FILE",    ESTIMATE,  STRING,  FIELD(html_path),               "Also write a page with plots"},
-  {"--device",         "NAME",    ~PRINT,    STRING,  FIELD(device),                  "The device (default $SYSTOLIC_DEVICE, or host)"},
-  {"--auto-shard",     "",        EXECUTING, SWITCH,  FIELD(compile.auto_shard),      "Shard over the devices as `systolic plan` advises"},
+  {"--device",         "NAME",    TARGETING, STRING,  FIELD(device),                  "The device (default $SYSTOLIC_DEVICE, or host)"},
+  {"--auto-shard",     "",        BUILDING,  SWITCH,  FIELD(compile.auto_shard),      "Shard over the devices as `systolic plan` advises"},
   {"--entry",          "NAME",    READING,   STRING,  FIELD(entry),                   "The function to start from"},
   {"--case",           "N",       READING,   COUNT,   FIELD(only_case),               "Take only the Nth of the cases between `// -----` lines"},
   {"-O0",              "",        COMPILING, SWITCH,  FIELD(compile.unoptimized),     "Turn every pass off, constant folding included"},
@@ -102,7 +111,10 @@ static void print_overview(FILE *stream) {
         "  SYSTOLIC_DEVICE    The default device\n"
         "  SYSTOLIC_THREADS   The most threads to use\n"
         "  SYSTOLIC_ISA       The highest instruction set to use\n"
-        "  SYSTOLIC_EXECUTOR  auto, interpreter or native\n",
+        "  SYSTOLIC_EXECUTOR  auto, interpreter or native\n"
+        "  SYSTOLIC_CACHE     The directory of the disk cache, or off\n"
+        "  SYSTOLIC_CACHE_MB  The most that it may hold\n"
+        "  SYSTOLIC_PROFILE   Where to write a trace\n",
         stream);
 }
 
@@ -196,8 +208,10 @@ static Options parse_options(const Command *command, char **words) {
       word = apply_flag(command, word, &options);
     }
   }
-  int programs = command->id & READING ? 1 : 0;
-  if (count < programs) usage_error(command, "%s needs a PROGRAM", command->name);
+  int programs = command->id & (READING | INSPECT) ? 1 : 0;
+  if (count < programs)
+    usage_error(command, "%s needs a %s", command->name,
+                command->id == INSPECT ? "FILE" : "PROGRAM");
   if (!count && command->id == EXEC) usage_error(command, "exec needs a COMMAND");
   if (count > programs && !(command->id & (EXECUTING | EXEC)))
     usage_error(command, "unexpected argument '%s'", words[programs]);

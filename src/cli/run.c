@@ -1,6 +1,6 @@
 // systolic run: executes a program, and summarises or saves its results.
-#include "cli/job.h"
 #include "cli/memory.h"
+#include "cli/profile.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -112,9 +112,11 @@ static sy_status run_job(Job *job, const Options *options) {
 
 static sy_status run_case(const Options *options, const Case *source) {
   announce_case(source);
+  TRY(profile_begin(options));
   Job job;
   sy_status status = job_prepare(&job, options, source);
   if (!status) status = run_job(&job, options);
+  status = profile_end(options, job.client, status);
   job_free(&job);
   return status;
 }

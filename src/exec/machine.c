@@ -131,6 +131,7 @@ sy_status machine_advance(Machine *m) {
     }
     const Step *step = m->step = next++;
     void **arrays = m->addresses + step->first_array;
+    int64_t start = machine_begin_step(m);
     switch (step->kind) {
     case STEP_KERNEL:
       if (step->count <= step->grain)
@@ -158,6 +159,7 @@ sy_status machine_advance(Machine *m) {
       next = steps + step->target;
       break;
     }
+    machine_end_step(m, m->device, step, start);
   }
   return run_cancelled();
 }

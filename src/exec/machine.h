@@ -1,6 +1,7 @@
 // One device's run of a plan: a position, and the addresses of its arrays.
 #pragma once
 
+#include "base/clock.h"
 #include "base/interrupt.h"
 #include "exec/run.h"
 
@@ -15,7 +16,8 @@ typedef struct {
   size_t worker_stride;
   void **addresses; // For each of the plan's arrays. NULL for one in AREA_WORKER.
   const Step *next;
-  const Step *step; // Being run.
+  const Step *step;             // Being run.
+  const StepObserver *observer; // Or NULL.
 } Machine;
 
 // Puts a machine, whose other fields are set, at the plan's start.
@@ -34,4 +36,13 @@ static inline bool machine_is_done(const Machine *m) {
 // Of the step where it stopped.
 static inline void *const *machine_arrays(const Machine *m) {
   return m->addresses + m->next->first_array;
+}
+
+// These two stand around a step.
+static inline int64_t machine_begin_step(const Machine *m) {
+  return __builtin_expect(m->observer != NULL, false) ? clock_nanoseconds() : 0;
+}
+static inline void machine_end_step(const Machine *m, int device, const Step *step, int64_t start) {
+  if (__builtin_expect(start != 0, false))
+    m->observer->step_done(m->observer, m->plan, device, step, start);
 }

@@ -78,7 +78,8 @@ static Machine start_machine(const Plan *plan, const Kernels *kernels, const Pro
                device,
                run->workspace,
                worker_stride(plan, kernels),
-               (void **)(memory + plan->workspace_bytes)};
+               (void **)(memory + plan->workspace_bytes),
+               .observer = run->observer};
   machine_start(&m, memory, run->parameters + local_index * plan->parameter_count,
                 run->results + local_index * plan->result_count);
   return m;
@@ -91,9 +92,11 @@ static sy_status call_host(Machine *m, int local_index, const ProgramRun *run,
   current_interrupt = NULL;
   if (supervisor) supervisor->enter_call(supervisor);
   const HostCall *call = &m->plan->host_calls[m->next->index];
+  int64_t start = machine_begin_step(m);
   sy_status status = m->interrupt && *m->interrupt->cancelled
                          ? run_cancelled()
                          : run->host(run->host_context, local_index, call, machine_arrays(m));
+  machine_end_step(m, m->device, m->next, start);
   if (supervisor) supervisor->leave_call(supervisor);
   current_interrupt = m->interrupt;
   float_mode_enter();
@@ -186,9 +189,12 @@ static sy_status serve_groups(Pod *pod, int first) {
       pod->chosen[count++] = member_at_rank(exchange, i, rank);
   }
   Ownership ownership = pod->run->ownership;
+  const Machine *m = &pod->devices[first].machine;
+  int64_t start = count ? machine_begin_step(m) : 0;
   TRY(ownership.owners ? exchange_across(exchange, step - pod->plan->steps, ownership, pod->chosen,
                                          count, pod->arrays)
                        : exchange_run(exchange, pod->chosen, count, pod->arrays));
+  machine_end_step(m, -1, step, start);
   for (int i = 0; i < count; i++)
     if (pod->devices[pod->chosen[i]].local_index >= 0) step_over(&pod->devices[pod->chosen[i]]);
   return NULL;

@@ -20,6 +20,13 @@ typedef struct {
   size_t scratch_bytes;
 } Kernels;
 
+// Told of each step as it ends, on the thread that ran it. `device` is one of the plan's, or -1 for
+// an exchange among several. `start` is by clock_nanoseconds.
+typedef struct StepObserver {
+  void (*step_done)(const struct StepObserver *observer, const Plan *plan, int device,
+                    const Step *step, int64_t start);
+} StepObserver;
+
 // Arrays are dense, row-major and aligned to their elements. A parameter that a result aliases is
 // overwritten and must be at that result's address; the others are only read. There is a
 // list of parameters and one of results for each of this process's devices, joined.
@@ -31,6 +38,7 @@ typedef struct {
   void *host_context;
   const atomic_bool *cancelled; // Optional. Polled at checkpoints (base/interrupt.h).
   Ownership ownership;          // Zeroed if all the devices are this process's.
+  const StepObserver *observer; // Optional.
 } ProgramRun;
 
 // The size of ProgramRun.workspace, with `local_count` of the devices in this process.

@@ -5,6 +5,7 @@
 #include "exec/row_mask.h"
 #include "kernel/nest.h"
 #include "passes/options.h"
+#include "plan/notes.h"
 
 typedef struct Storage Storage;
 
@@ -83,3 +84,5 @@ void plan_chain_rows(PlanDraft *draft);
 void plan_skip_masked(PlanDraft *draft);
 // Gives the storages of one area their offsets, and returns the area's size.
 int64_t plan_assign_offsets(PlanDraft *draft, Area area);
+// Once every action has its work counted. The result lives in `out`.
+StepNotes plan_note_steps(Arena *out, const PlanDraft *draft);

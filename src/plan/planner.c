@@ -190,6 +190,7 @@ Planned plan_module(Arena *out, const Module *module, const CompileOptions *opti
   w.plan.kernel_count = w.kernels.count;
   w.plan.result_aliases =
       arena_copy(out, draft.result_aliases, (size_t)draft.result_count * sizeof(int));
+  planned.notes = plan_note_steps(out, &draft);
   planned.plan = w.plan;
   planned.kernels = w.kernels.at;
   return planned;

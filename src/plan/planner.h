@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 #include "kernel/ir.h"
 #include "passes/options.h"
+#include "plan/notes.h"
 
 typedef struct {
   Kernel kernel;
@@ -15,6 +16,7 @@ typedef struct {
   Plan plan;
   const PlannedKernel *kernels; // No two alike; plan.kernel_count of them.
   double flops, bytes_moved;    // Counting each step once.
+  StepNotes notes;
 } Planned;
 
 // Plans a module that passes_run returned. The result lives in `out`, and the module's arena holds

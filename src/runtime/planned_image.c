@@ -3,7 +3,7 @@
 #include "exec/image.h"
 
 // The attachments. The IR and then the code of each kernel follow.
-enum { EXTRA, TOTALS, KERNELS, FIRST_KERNEL };
+enum { EXTRA, TOTALS, NOTES, NOTE_STRINGS, KERNELS, FIRST_KERNEL };
 
 typedef struct {
   double flops, bytes_moved;
@@ -21,6 +21,9 @@ Bytes planned_image_write(Arena *arena, const PlannedImage *image) {
   Pieces attachments = LIST_NEW(arena, Pieces, FIRST_KERNEL);
   attachments.at[EXTRA] = image->extra;
   attachments.at[TOTALS] = (Bytes){(const char *)&totals, sizeof totals};
+  attachments.at[NOTES] = (Bytes){(const char *)planned->notes.steps,
+                                  (size_t)planned->plan.step_count * sizeof(StepNote)};
+  attachments.at[NOTE_STRINGS] = planned->notes.strings;
   attachments.at[KERNELS] = (Bytes){(const char *)kernels, table_bytes};
   for (int i = 0; i < planned->plan.kernel_count; i++) {
     PUSH(arena, &attachments, (Bytes){(const char *)kernels[i].kernel.code, ir_bytes(&kernels[i])});
@@ -43,14 +46,16 @@ PlannedImage planned_image_read(Arena *arena, Bytes bytes) {
         (const KInstruction *)image_attachment(&image, FIRST_KERNEL + 2 * i).at;
     code[i] = image_attachment(&image, FIRST_KERNEL + 2 * i + 1);
   }
-  return (PlannedImage){{image.plan, kernels, totals->flops, totals->bytes_moved},
+  StepNotes notes = {(const StepNote *)image_attachment(&image, NOTES).at,
+                     image_attachment(&image, NOTE_STRINGS)};
+  return (PlannedImage){{image.plan, kernels, totals->flops, totals->bytes_moved, notes},
                         code,
                         image_attachment(&image, EXTRA)};
 }
 
 size_t planned_bytes(const Planned *planned) {
   const Plan *plan = &planned->plan;
-  size_t bytes = (size_t)plan->step_count * sizeof(Step) +
+  size_t bytes = (size_t)plan->step_count * (sizeof(Step) + sizeof(StepNote)) +
                  (size_t)plan->array_count * sizeof(Location) + (size_t)plan->job_bytes;
   for (int i = 0; i < plan->kernel_count; i++) bytes += ir_bytes(&planned->kernels[i]);
   return bytes;

@@ -121,7 +121,7 @@ static void complete(Program *program, Isa isa) {
   program->info = (ProgramInfo){.workspace_bytes = program_workspace_bytes(program, 1),
                                 .constant_bytes = (size_t)plan->constant_bytes,
                                 .plan_bytes = planned_bytes(&program->planned),
-                                .kernel_count = plan->kernel_count,
+                                .notes = program->planned.notes,
                                 .flops = program->planned.flops,
                                 .bytes_moved = program->planned.bytes_moved,
                                 .has_loops = plan->has_loops,

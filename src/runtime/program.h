@@ -4,6 +4,7 @@
 #include "exec/run.h"
 #include "graph/graph.h"
 #include "passes/options.h"
+#include "plan/notes.h"
 
 typedef struct Program Program;
 
@@ -30,7 +31,7 @@ typedef struct {
   size_t workspace_bytes; // Temporaries and scratch for one run of one device.
   size_t constant_bytes;
   size_t plan_bytes; // Of its steps and kernels.
-  int kernel_count;
+  StepNotes notes;
   double flops, bytes_moved; // Of one run, counting each loop's body once.
   bool has_loops;
   // For each result: the parameter whose memory it must share, or NO_ALIAS.

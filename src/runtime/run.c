@@ -3,6 +3,7 @@
 #include "runtime/executable.h"
 #include "runtime/memory.h"
 #include "runtime/native.h"
+#include "runtime/step_trace.h"
 
 // A frame that fits here spares a tiny program two visits to the allocator.
 enum { STACK_FRAME_BYTES = 4096 };
@@ -116,6 +117,7 @@ static sy_status run_in_frame(Run *run, void *workspace) {
   if (status) return status;
 
   const sy_cancellation *cancellation = run->options->cancellation;
+  StepTracer tracer;
   ProgramRun arguments = {
       .parameters = run->parameters,
       .results = run->result_data,
@@ -125,6 +127,10 @@ static sy_status run_in_frame(Run *run, void *workspace) {
       .ownership = executable->ownership,
       .cancelled = cancellation ? (const atomic_bool *)&cancellation->requested : NULL,
   };
+  if (trace_is_on()) {
+    tracer = step_tracer(executable);
+    arguments.observer = &tracer.observer;
+  }
   status = executable->client->slice ? run_virtual(run, &arguments)
                                      : program_run(executable->program, &arguments);
   if (status) release_results(run, signature->device_count * signature->result_count);
