@@ -122,8 +122,11 @@ static sy_status execute_and_wait(Launch *l, PJRT_ExecuteOptions *options) {
                                              .output_lists = l->output_lists,
                                              .device_complete_events = l->events};
   TRY(loaded_on(l->executable, l->devices[0], &args.executable));
-  TRY(CALL(l->api, LoadedExecutable_Execute, &args));
-  sy_status status = NULL;
+  sy_status status = CALL(l->api, LoadedExecutable_Execute, &args);
+  if (status) { // What the plugin left in the lists means nothing.
+    memset((void *)l->outputs, 0, (size_t)(l->device_count * l->output_count) * sizeof(void *));
+    return status;
+  }
   for (int i = 0; i < l->device_count; i++)
     status = first_of(status, library_await(l->api, l->events[i]));
   return status;
