@@ -10,3 +10,5 @@ target_link_libraries(bench_plugin_overhead core)
 
 add_executable(bench_tasks tasks.c)
 target_link_libraries(bench_tasks systolic_shared)
+target_include_directories(bench_plugin_overhead SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:core,INCLUDE_DIRECTORIES>)

@@ -17,3 +17,5 @@ target_link_libraries(conformance systolic_shared)
 
 # It passes emulated vectors by value, and GCC's note on their ABI ignores pragmas.
 target_compile_options(contraction_emulated_test PRIVATE -Wno-psabi)
+
+add_subdirectory(hardware)

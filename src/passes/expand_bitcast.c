@@ -36,12 +36,8 @@ static Node *join_words(Builder *b, Node *pieces, Shape joined) {
   return build_reduce(b, OP_OR, placed, INTS(joined.dims.count));
 }
 
-Nodes expand_bitcast(Builder *b, const Node *draft) {
+Nodes expand_bitcast_to_shifts(Builder *b, const Node *draft) {
   Node *x = node_operand(draft, 0);
-  int64_t bytes = shape_bytes(x->shape);
-  if (bytes >= LEAST_COPIED_BYTES && bytes == shape_bytes(result_shape(draft, 0)))
-    return build_routine(b, ROUTINE_COPY, &bytes, sizeof bytes, NODES(x),
-                         SHAPES(result_shape(draft, 0)));
   if (dtype_is_complex(x->shape.dtype))
     x = build_stack(b, NODES(build_unary(b, OP_REAL, x), build_unary(b, OP_IMAG, x)), node_rank(x));
   Shape result = result_shape(draft, 0);
@@ -60,4 +56,13 @@ Nodes expand_bitcast(Builder *b, const Node *draft) {
     y = build_binary(b, OP_COMPLEX, build_pick(b, y, last, 0), build_pick(b, y, last, 1));
   }
   return only_value(b, y);
+}
+
+Nodes expand_bitcast(Builder *b, const Node *draft) {
+  Node *x = node_operand(draft, 0);
+  int64_t bytes = shape_bytes(x->shape);
+  if (bytes >= LEAST_COPIED_BYTES && bytes == shape_bytes(result_shape(draft, 0)))
+    return build_routine(b, ROUTINE_COPY, &bytes, sizeof bytes, NODES(x),
+                         SHAPES(result_shape(draft, 0)));
+  return expand_bitcast_to_shifts(b, draft);
 }

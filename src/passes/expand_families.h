@@ -16,7 +16,7 @@ Expansion expand_batch_norm_inference, expand_batch_norm_training, expand_batch_
 Expansion expand_eigh, expand_lu, expand_qr, expand_householder_product;
 Expansion expand_ragged_dot;
 Expansion expand_rng, expand_rng_bits;
-Expansion expand_bitcast;
+Expansion expand_bitcast, expand_bitcast_to_shifts; // Only the first may call a routine.
 Expansion expand_ragged_all_to_all_call;
 Expansion expand_to_zeros;
 

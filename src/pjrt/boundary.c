@@ -18,6 +18,7 @@ typedef struct {
   Table reaching; // From a function to its Reach.
   Nodes extra_results;
   int next_channel;
+  bool is_alone; // Whether the program has one device.
 } Drawing;
 
 // Finding calls
@@ -41,9 +42,10 @@ static bool is_the_plugins(const char *target) {
   return is_listed(known, target) || is_listed(getenv("SYSTOLIC_PLUGIN_CALLS"), target);
 }
 
-static bool calls_host(const Node *node) {
+static bool calls_host(const Drawing *d, const Node *node) {
   if (node->op == OP_SEND || node->op == OP_RECV)
-    return node_int(node, ATTR_HOST_TRANSFER) || !node_ints(node, ATTR_GROUPS).count;
+    return node_int(node, ATTR_HOST_TRANSFER) ||
+           (d->is_alone && !node_ints(node, ATTR_GROUPS).count);
   if (node->op == OP_CUSTOM_CALL) return !is_the_plugins(node_bytes(node, ATTR_NAME).at);
   return node->op == OP_INFEED || node->op == OP_OUTFEED;
 }
@@ -51,7 +53,7 @@ static bool calls_host(const Node *node) {
 static void find_calls(Drawing *d, Function *function) {
   if (!table_add(d->arena, &d->visited, (const void *)&function, sizeof(Function *))) return;
   EACH (node, function->nodes) {
-    if (calls_host(*node))
+    if (calls_host(d, *node))
       PUSH(d->arena, &d->calls, *node);
     else if ((*node)->op == OP_SEND || (*node)->op == OP_RECV)
       d->next_channel = (int)max64(d->next_channel, node_int(*node, ATTR_CHANNEL) + 1);
@@ -177,7 +179,7 @@ static Nodes cross(Builder *b, const Node *call, const BoundCall *bound) {
 static bool rewrite_call(Builder *b, const Node *draft, Nodes *values) {
   Body *body = b->context;
   const BoundCall *bound = body->bound;
-  if (!bound || !calls_host(draft)) return false;
+  if (!bound || !calls_host(body->drawing, draft)) return false;
   if (node_ints(draft, ATTR_LAYOUTS).count) return expand_custom_call(b, draft, values);
   body->bound = NULL;
   *values = cross(b, draft, bound);
@@ -250,7 +252,8 @@ static Function *copy_entry(Drawing *d, const Function *entry) {
 
 Module draw_boundary(sy_executable *executable, const Module *module, const int *aliases,
                      Boundary *out_boundary) {
-  Drawing d = {module->arena, executable, out_boundary, .next_channel = 1};
+  Drawing d = {module->arena, executable, out_boundary, .next_channel = 1,
+               .is_alone = module_device_count(module) == 1};
   find_calls(&d, module->entry);
   list_calls(&d);
   Boundary *boundary = out_boundary;

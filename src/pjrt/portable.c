@@ -109,7 +109,15 @@ static Nodes lower_bottom_k(Builder *b, const Node *draft) {
   return nodes_copy(b->arena, NODES(build_unary(b, reverse, top.at[0]), top.at[1]));
 }
 
-// Annotations have done their work by now. These others hold numbers that XLA spells otherwise.
+// XLA takes a pred for a byte, and aborts on complex numbers.
+static bool is_unsafe_bitcast(const Node *draft) {
+  if (draft->op != OP_BITCAST) return false;
+  Dtype from = node_operand(draft, 0)->shape.dtype, to = result_shape(draft, 0).dtype;
+  return from != to &&
+         (from == DTYPE_PRED || to == DTYPE_PRED || dtype_is_complex(from) || dtype_is_complex(to));
+}
+
+// Annotations have done their work by now, and the others stand for ops.
 static bool is_ours_to_expand(const Node *call) {
   const char *target = node_bytes(call, ATTR_NAME).at;
   return call_only_annotates(call) || call_only_allocates(call) ||
@@ -126,6 +134,8 @@ static bool lower(Builder *b, const Node *draft, Nodes *values) {
     *values = lower_message(b, draft);
   else if (draft->op == OP_FMA && result_shape(draft, 0).dtype != DTYPE_F64)
     *values = only_value(b, lower_fma(b, draft));
+  else if (is_unsafe_bitcast(draft))
+    *values = expand_bitcast_to_shifts(b, draft);
   else if (draft->op == OP_MULHI)
     *values = only_value(b, lower_mulhi(b, draft));
   else if (draft->op == OP_TOP_K && node_int(draft, ATTR_SMALLEST))
