@@ -48,23 +48,25 @@ static size_t lay_out(Launch *l, void **words) {
 
 static bool is_donated(const Launch *l, int device, int parameter) {
   int count = l->executable->signature.parameter_count;
-  return l->options->donate && l->options->donate[device * count + parameter];
+  return l->options->donate && parameter < count && l->options->donate[device * count + parameter];
 }
 
-// An input in the host's memory, or one that NumPy gave no type, is first copied to the device. One
-// that is only lent is held, so that it counts as shared if it is donated elsewhere in the call.
+static sy_buffer *input_for(const Launch *l, int device, int parameter) {
+  int count = l->executable->signature.parameter_count;
+  if (parameter < count) return l->inputs[device * count + parameter];
+  Buffers constants = l->loaded->constants;
+  return constants.at[device * (constants.count / l->device_count) + parameter - count];
+}
+
+// An input that is elsewhere, or that NumPy gave no type, is first copied to the device. One that
+// is only lent is held, so that it counts as shared if it is donated elsewhere in the call.
 static sy_status take_argument(Launch *l, int device, int index) {
   const sy_signature *signature = &l->executable->signature;
-  int parameter = (int)l->loaded->boundary.parameters.at[index],
-      at = device * l->argument_count + index;
-  int constants = l->loaded->constants.count / l->device_count;
-  if (parameter >= signature->parameter_count) {
-    l->arguments[at] = pjrt_handle(
-        l->loaded->constants.at[device * constants + parameter - signature->parameter_count]);
-    return NULL;
-  }
-  sy_buffer *input = l->inputs[device * signature->parameter_count + parameter];
-  Shape shape = shape_from_public(signature->parameters[parameter].shape);
+  int parameter = (int)l->loaded->boundary.parameters.at[index];
+  int at = device * l->argument_count + index;
+  sy_buffer *input = input_for(l, device, parameter);
+  Shape shape = input->shape;
+  if (parameter < signature->parameter_count) shape.dtype = (Dtype)signature->parameters[parameter].shape.dtype;
   if (input->device != l->devices[device] || input->shape.dtype != shape.dtype) {
     TRY(pjrt_upload(input, shape, l->devices[device], &l->held[at]));
     input = l->held[at];
@@ -78,11 +80,10 @@ static sy_status take_argument(Launch *l, int device, int index) {
 
 // PJRT takes one decision for all devices.
 static bool may_overwrite(const Launch *l, int index) {
-  const sy_signature *signature = &l->executable->signature;
-  int64_t parameter = l->loaded->boundary.parameters.at[index];
+  int parameter = (int)l->loaded->boundary.parameters.at[index];
   for (int device = 0; device < l->device_count; device++) {
     sy_buffer *buffer = l->held[device * l->argument_count + index];
-    if (!buffer) buffer = l->inputs[(ptrdiff_t)device * signature->parameter_count + parameter];
+    if (!buffer) buffer = input_for(l, device, parameter);
     if (!references_are_one(&buffer->references)) return false;
   }
   return true;

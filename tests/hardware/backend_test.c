@@ -1,5 +1,6 @@
 // The C API on a PJRT plugin with four devices: our own, or the one that the argument names.
 #include "systolic_hardware.h"
+#include "systolic_tasks.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -119,6 +120,30 @@ static void only_what_is_given_away_is_overwritten(void **state) {
   OK(sy_execute(add, (sy_buffer *[]){on_host, on_host}, 2, NULL, &sum, 1));
   expect_floats(sum, doubled);
   expect_floats(on_host, ONE_TO_FOUR);
+  sy_executable_release(add);
+}
+
+static void tasks_spread_over_the_devices_and_survive_one(void **state) {
+  (void)state;
+  enum { TASK_COUNT = 8 };
+  sy_executable *add = compile(ACCUMULATE, NULL);
+  sy_buffer *x = one_to_four(first_device()), *sum;
+  sy_queue *queue;
+  OK(sy_queue_create(client, &(sy_queue_options){.placement = SY_PLACE_ROUND_ROBIN, .no_stealing = true}, &queue));
+  OK(sy_device_set_state(sy_client_device(client, 2), SY_DEVICE_MAINTENANCE));
+  sy_task *tasks[TASK_COUNT];
+  for (int i = 0; i < TASK_COUNT; i++) OK(sy_submit(queue, add, (sy_buffer *[]){x, x}, 2, NULL, &tasks[i]));
+  unsigned used = 0;
+  for (int i = 0; i < TASK_COUNT; i++) {
+    OK(sy_task_wait(tasks[i], &sum, 1));
+    used |= 1U << sy_device_describe(sy_buffer_device(sum))->id;
+    expect_floats(sum, (float[]){2, 4, 6, 8});
+    sy_task_release(tasks[i]);
+  }
+  assert_int_equal(used, 1 | 2 | 8);
+  OK(sy_device_set_state(sy_client_device(client, 2), SY_DEVICE_AVAILABLE));
+  sy_queue_release(queue);
+  expect_floats(x, ONE_TO_FOUR);
   sy_executable_release(add);
 }
 
@@ -251,6 +276,7 @@ int main(int count, char **words) {
       cmocka_unit_test(arrays_go_there_and_back),
       cmocka_unit_test(borrowed_memory_is_given_back_once),
       cmocka_unit_test(only_what_is_given_away_is_overwritten),
+      cmocka_unit_test(tasks_spread_over_the_devices_and_survive_one),
       cmocka_unit_test(sharded_programs_run_on_the_devices_asked_for),
       cmocka_unit_test(tokens_and_outfeeds_need_nothing_of_the_plugin),
       cmocka_unit_test(calls_in_a_loop_go_through_callbacks),
