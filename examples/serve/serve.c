@@ -137,15 +137,15 @@ int main(int count, char **arguments) {
   check(sy_queue_create(
       client, &(sy_queue_options){.placement = SY_PLACE_LEAST_LOADED, .capacity = 32}, &queue));
   for (int i = 0; i < REQUESTS; i++) {
-    if (i == REQUESTS / 2) check(sy_device_set_state(failing, SY_DEVICE_FAILED));
+    if (i == REQUESTS / 2) check(sy_device_inject_fault(failing, (sy_fault){.is_lasting = true}));
     submit(queue, &requests[i], i % 50 == 0);
   }
   sy_queue_release(queue);
 
   print_waits();
   sy_queue_stats stats = sy_client_count_tasks(client);
-  printf("device %d failed; running tasks that moved: %lld; pre-emptions: %lld\n", FAILING_DEVICE,
-         (long long)stats.recovered, (long long)stats.preemptions);
+  printf("device %d failed; requests that it dropped and another took: %lld; pre-emptions: %lld\n",
+         FAILING_DEVICE, (long long)stats.recovered, (long long)stats.preemptions);
   int mistakes = count_mistakes();
   for (int i = 0; i < REQUESTS; i++) sy_buffer_release(requests[i].input);
   sy_executable_release(models[0]);

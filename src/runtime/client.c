@@ -18,7 +18,7 @@ static void open_devices(void *context) {
   client->health = health_new(client);
   fork_guard_add(&client->upload.guard, &client->upload.lock);
   client->cache = executable_cache_new(&client->arena, client->slice);
-  client->records = records_new(&client->arena, client->device_count);
+  client->records = records_new(&client->arena);
 }
 
 sy_status client_create(const Backend *backend, const DeviceRequest *request,

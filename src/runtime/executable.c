@@ -231,7 +231,7 @@ void executable_write_back_news(const sy_executable *executable) {
 
 bool executable_is_movable(const sy_executable *executable) {
   return !executable->ownership.owners &&
-         (!executable->program && executable->signature.device_count == 1);
+         (executable->program || executable->signature.device_count == 1);
 }
 
 bool executable_is_brief(const sy_executable *executable) {
@@ -280,10 +280,6 @@ sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
   }
   executable_write_back_news(executable);
   return status;
-}
-
-double executable_mean_seconds(const sy_executable *executable) {
-  return record_seconds(executable->record) / (double)max64(executable->record->runs, 1);
 }
 
 void release_donated(sy_buffer *const *inputs, int count, const sy_execute_options *options) {

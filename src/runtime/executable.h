@@ -74,8 +74,6 @@ static inline sy_device *const *run_devices(const sy_executable *executable,
 // the run. A native executable may be given the devices' host memories in their place.
 MUST_USE sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
                                   const sy_execute_options *options, sy_buffer **out_results);
-// Measured; 0 before the first run.
-double executable_mean_seconds(const sy_executable *executable);
 // Has the disk cache's entry renewed, if the executable has made machine code since it was.
 void executable_write_back_news(const sy_executable *executable);
 

@@ -2,9 +2,9 @@
 
 #include "runtime/executable.h"
 
-Records *records_new(Arena *arena, int device_count) {
+Records *records_new(Arena *arena) {
   Records *records = NEW(arena, Records, 1);
-  *records = (Records){PTHREAD_MUTEX_INITIALIZER, .past_seconds = NEW(arena, double, device_count)};
+  *records = (Records){PTHREAD_MUTEX_INITIALIZER};
   ring_init(&records->live);
   fork_guard_add(&records->fork_guard, &records->lock);
   return records;
@@ -23,12 +23,9 @@ void records_add(Records *records, sy_executable *executable) {
 }
 
 void records_remove(Records *records, ExecutableRecord *record) {
-  const sy_signature *signature = &record->executable->signature;
   pthread_mutex_lock(&records->lock);
   ring_remove(&record->link);
   records->past_runs += record->runs;
-  for (int i = 0; i < signature->device_count; i++)
-    records->past_seconds[signature->devices[i]->info.id] += record_seconds(record);
   pthread_mutex_unlock(&records->lock);
 }
 

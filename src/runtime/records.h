@@ -32,12 +32,11 @@ typedef struct Records {
   pthread_mutex_t lock;
   ForkGuard fork_guard;
   Ring live;
-  double *past_seconds; // By device: the time of executables that have gone.
-  int64_t past_runs;
+  int64_t past_runs; // Of executables that have gone.
 } Records;
 
 // May fail (base/arena.h).
-Records *records_new(Arena *arena, int device_count);
+Records *records_new(Arena *arena);
 // Accepts NULL.
 void records_finish(Records *records);
 void records_add(Records *records, sy_executable *executable);

@@ -12,9 +12,11 @@ enum { STACK_FRAME_BYTES = 4096 };
 typedef struct {
   sy_executable *executable;
   const sy_signature *signature;
+  sy_device *const *devices;
   sy_buffer *const *inputs;
   const sy_execute_options *options;
   int parameter_count; // Of one device, with the constants.
+  Ints device_ids;     // Of other ranks' devices too.
   // In the frame, after the workspace:
   void **parameters, **result_data;
   sy_buffer **results;
@@ -41,7 +43,7 @@ static void count_lent_inputs(const Run *run, int change) {
 static sy_status make_result(const Run *run, int position, int result, sy_buffer **out_result) {
   const sy_port *port = &run->signature->results[result];
   const Shape *shape = &run->executable->result_shapes[result];
-  sy_device *device = port_device(port, run->signature->devices[position]);
+  sy_device *device = port_device(port, run->devices[position]);
   if (port->alias == NO_ALIAS) return buffer_allocate(device, *shape, out_result);
 
   int index = position * run->signature->parameter_count + port->alias;
@@ -81,18 +83,17 @@ static sy_status make_results(const Run *run) {
 // Holds the HBM of the program's temporaries meanwhile, and moves the modelled clocks on.
 static sy_status run_virtual(const Run *run, const ProgramRun *arguments) {
   const HbmUse *use = &run->executable->hbm;
-  sy_device *const *devices = run->signature->devices;
+  sy_device *const *devices = run->devices;
   sy_status status = NULL;
   int charged = 0;
   for (; charged < run->signature->device_count; charged++) {
     status = hbm_begin_run(devices[charged]->hbm, use);
     if (status) break;
   }
-  const sy_executable *executable = run->executable;
   if (!status)
-    status =
-        clocks_charge(executable->client->clocks, executable->time, executable->device_ids, NULL);
-  if (!status) status = program_run(executable->program, arguments);
+    status = clocks_charge(run->executable->client->clocks, run->executable->time, run->device_ids,
+                           NULL);
+  if (!status) status = program_run(run->executable->program, arguments);
   while (charged--) hbm_end_run(devices[charged]->hbm, use);
   return status;
 }
@@ -128,11 +129,11 @@ static sy_status run_in_frame(Run *run, void *workspace) {
       .cancelled = cancellation ? (const atomic_bool *)&cancellation->requested : NULL,
   };
   if (trace_is_on()) {
-    tracer = step_tracer(executable);
+    tracer = step_tracer(executable, run->device_ids);
     arguments.observer = &tracer.observer;
   }
-  status = executable->client->slice ? run_virtual(run, &arguments)
-                                     : program_run(executable->program, &arguments);
+  status = run->devices[0]->hbm ? run_virtual(run, &arguments)
+                                : program_run(executable->program, &arguments);
   if (status) release_results(run, signature->device_count * signature->result_count);
   return status;
 }
@@ -140,8 +141,18 @@ static sy_status run_in_frame(Run *run, void *workspace) {
 sy_status native_run(sy_executable *executable, sy_buffer *const *inputs,
                      const sy_execute_options *options, sy_buffer **out_results) {
   const sy_signature *signature = &executable->signature;
-  Run run = {executable, signature, inputs, options,
-             signature->parameter_count + executable->constants.count};
+  Run run = {executable,
+             signature,
+             run_devices(executable, options),
+             inputs,
+             options,
+             signature->parameter_count + executable->constants.count,
+             executable->device_ids};
+  int64_t moved_ids[signature->device_count];
+  if (options->devices) {
+    for (int i = 0; i < signature->device_count; i++) moved_ids[i] = run.devices[i]->info.id;
+    run.device_ids.at = moved_ids;
+  }
   int parameter_count = signature->device_count * run.parameter_count;
   int result_count = signature->device_count * signature->result_count;
   size_t workspace = (size_t)round_up((int64_t)executable->workspace_bytes, CACHE_LINE);
@@ -151,7 +162,7 @@ sy_status native_run(sy_executable *executable, sy_buffer *const *inputs,
   Block frame = {stack_frame};
   sy_status status = NULL;
   if (size > sizeof stack_frame)
-    status = devices_allocate(signature->devices, signature->device_count, size, &frame);
+    status = devices_allocate(run.devices, signature->device_count, size, &frame);
   if (!status) {
     run.parameters = (void **)((char *)frame.data + workspace);
     run.result_data = run.parameters + parameter_count;
@@ -161,6 +172,6 @@ sy_status native_run(sy_executable *executable, sy_buffer *const *inputs,
   // In this order, `out_results` may be the array of inputs.
   release_donated(inputs, signature->device_count * signature->parameter_count, options);
   for (int i = 0; !status && i < result_count; i++) out_results[i] = run.results[i];
-  if (frame.size) devices_free(signature->devices, signature->device_count, frame);
+  if (frame.size) devices_free(run.devices, signature->device_count, frame);
   return status;
 }

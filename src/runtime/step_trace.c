@@ -6,7 +6,8 @@
 static void trace_step(const StepObserver *observer, const Plan *plan, int device, const Step *step,
                        int64_t start) {
   int64_t end = clock_nanoseconds();
-  const sy_executable *executable = ((const StepTracer *)observer)->executable;
+  const StepTracer *tracer = (const StepTracer *)observer;
+  const sy_executable *executable = tracer->executable;
   StepNotes notes = program_info(executable->program)->notes;
   int number = (int)(step - plan->steps);
   const StepNote *note = &notes.steps[number];
@@ -18,7 +19,7 @@ static void trace_step(const StepObserver *observer, const Plan *plan, int devic
              note->column);
   TraceEvent event = {.kind = TRACE_STEP,
                       .name = notes.strings.at + note->name,
-                      .device = device < 0 ? NO_DEVICE : (int)executable->device_ids.at[device],
+                      .device = device < 0 ? NO_DEVICE : (int)tracer->device_ids.at[device],
                       .value = (int64_t)note->bytes_moved,
                       .start = start,
                       .program = executable->signature.name,
@@ -36,6 +37,6 @@ static void trace_step(const StepObserver *observer, const Plan *plan, int devic
   trace_record(&event);
 }
 
-StepTracer step_tracer(const sy_executable *executable) {
-  return (StepTracer){{trace_step}, executable};
+StepTracer step_tracer(const sy_executable *executable, Ints device_ids) {
+  return (StepTracer){{trace_step}, executable, device_ids};
 }

@@ -6,7 +6,8 @@
 typedef struct {
   StepObserver observer; // First, so that it stands for the whole.
   const sy_executable *executable;
+  Ints device_ids;
 } StepTracer;
 
 // For a native executable.
-StepTracer step_tracer(const sy_executable *executable);
+StepTracer step_tracer(const sy_executable *executable, Ints device_ids);
