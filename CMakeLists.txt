@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(systolic VERSION 0.1.0 LANGUAGES C)
+include(GNUInstallDirs)
 
 option(SYSTOLIC_WERROR "Treat warnings as errors" OFF)
+option(SYSTOLIC_RUNTIME_ONLY "Build only libsystolic_runtime.a, which needs only a C compiler" OFF)
+option(SYSTOLIC_BUNDLE "Install OpenBLAS and the licences of what a wheel bundles" OFF)
 set(SYSTOLIC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_C_STANDARD 17)
@@ -16,7 +19,10 @@ add_compile_definitions(_GNU_SOURCE)
 # Contraction would make results depend on the C compiler; fused multiply-adds are written out.
 add_compile_options(-O2 -g1 -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
                     -Wno-missing-field-initializers)
-add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+# Binding at load time keeps the resolver from running between a kernel and its vector arguments.
+add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,now LINKER:-z,relro)
+# The disk cache tells builds apart by it.
+add_link_options(LINKER:--build-id)
 include_directories(include src)
 
 if(SYSTOLIC_SANITIZE)
@@ -41,17 +47,21 @@ set(runtime_folders base exec pod routines)
 # Each folder of src/ adds its sources and libraries to this archive, in its own CMakeLists.txt.
 add_library(core STATIC)
 file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+if(SYSTOLIC_RUNTIME_ONLY)
+  list(TRANSFORM runtime_folders REPLACE ".+" "src/\\0/CMakeLists.txt" OUTPUT_VARIABLE folders)
+endif()
 foreach(list_file ${folders})
   cmake_path(GET list_file PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
 
 include(cmake/runtime.cmake)
-include(cmake/libraries.cmake)
+if(NOT SYSTOLIC_RUNTIME_ONLY)
+  include(cmake/libraries.cmake)
+endif()
+include(cmake/install.cmake)
 
-if(SKBUILD)
-  install(TARGETS systolic_shared LIBRARY DESTINATION systolic COMPONENT python)
-else()
+if(NOT SKBUILD AND NOT SYSTOLIC_RUNTIME_ONLY)
   enable_testing()
   add_subdirectory(bench)
   add_subdirectory(examples)

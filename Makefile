@@ -3,6 +3,11 @@
 #   make           the libraries, the command and the examples, in build/
 #   make demo      runs a small transformer
 #   make test      all the tests
+#   make install   into PREFIX, /usr/local by default
+#   make wheel     a self-contained wheel, in dist/; `make test-wheel` also tries it
+#   make runtime-aarch64
+#                  the runtime library of exported models for Arm, in build/aarch64/
+#   make packages  only installs what building needs
 #   make sanitize  the C tests under AddressSanitizer and UBSan
 #   make accuracy  scores the TPU time model on published measurements
 #   make lint      clang-format, clang-tidy, ruff and mypy
@@ -14,6 +19,7 @@
 
 BUILD ?= build
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 # A folder with the `programs` and `spec-examples` of openxla/stablehlo. Skipped if absent.
@@ -24,6 +30,8 @@ MEASURED ?= ../shared/tpu/measured.csv
 BUILD_PACKAGES = gcc g++ cmake ninja-build llvm-19-dev lld-19 zlib1g-dev libzstd-dev \
   libjansson-dev libopenblas0 libprotobuf-c-dev libsleef-dev libxxhash-dev \
   libzip-dev protobuf-c-compiler
+CROSS_PACKAGES = cmake gcc-aarch64-linux-gnu libc6-dev-arm64-cross libxxhash-dev ninja-build
+PACKAGING_TEST_PACKAGES = groff-base pkgconf qemu-user
 TEST_PACKAGES = libcmocka-dev libsimde-dev
 MPI_PACKAGES = libopenmpi-dev openmpi-bin pkgconf
 PYTHON_PACKAGES = python3 python3-venv
@@ -33,13 +41,16 @@ C_FILES = $(shell find bench include src examples tests -name '*.[ch]')
 CONFORMANCE = --jobs $(JOBS) --known tests/conformance/known.txt
 
 .PHONY: accuracy all bench configure demo test test-c conformance sanitize lint format venv clean
+.PHONY: install packages runtime-aarch64 test-wheel wheel
 .NOTPARALLEL:
 
 all: configure
 	@cmake --build $(BUILD)
 
-configure:
+packages:
 	@tools/install_packages.sh $(BUILD_PACKAGES)
+
+configure: packages
 	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
 
 demo: configure
@@ -47,8 +58,29 @@ demo: configure
 	$(BUILD)/systolic run examples/transformer.mlir --random
 	$(BUILD)/systolic bench examples/transformer.mlir
 
-test: BUILD_PACKAGES += $(MPI_PACKAGES)
-test: test-c venv
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+runtime-aarch64:
+	@tools/install_packages.sh $(CROSS_PACKAGES)
+	@cmake -S . -B $(BUILD)/aarch64 -G Ninja --log-level=WARNING --toolchain cmake/aarch64.cmake \
+	  -DSYSTOLIC_RUNTIME_ONLY=ON $(CMAKE_FLAGS) >/dev/null
+	@cmake --build $(BUILD)/aarch64
+
+# auditwheel copies in the shared libraries, under names of their own. MPI must be the site's.
+wheel: BUILD_PACKAGES += $(MPI_PACKAGES)
+wheel: packages .venv/wheel-tools
+	rm -rf dist $(BUILD)-wheel/*.whl
+	.venv/bin/pip wheel --quiet --no-deps --wheel-dir $(BUILD)-wheel . \
+	  --config-settings build-dir=$(BUILD)-wheel --config-settings cmake.define.SYSTOLIC_BUNDLE=ON
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --exclude 'libmpi.so.*' --wheel-dir dist \
+	  $(BUILD)-wheel/*.whl
+
+test-wheel: wheel .venv/test-tools
+	.venv/bin/pytest -q tests/check_wheel.py
+
+test: BUILD_PACKAGES += $(MPI_PACKAGES) $(PACKAGING_TEST_PACKAGES)
+test: test-c venv runtime-aarch64
 	$(BUILD)/conformance $(CONFORMANCE) $(STABLEHLO_TESTS)
 	SYSTOLIC_BUILD=$(abspath $(BUILD)) .venv/bin/pytest -q tests
 
@@ -93,7 +125,7 @@ format: .venv/lint-tools
 
 # The environment refers to python/ and to the built library, so it follows the checkout.
 venv: all .venv/test-tools
-	@ln -sf $(abspath $(BUILD))/libsystolic.so python/systolic/libsystolic.so
+	@ln -sfn $(abspath $(BUILD)) python/systolic/lib
 	@echo $(CURDIR)/python \
 	  >"$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/systolic.pth"
 
@@ -103,9 +135,13 @@ venv: all .venv/test-tools
 	.venv/bin/pip install --quiet flatbuffers jax pytest safetensors
 	@touch $@
 
+.venv/wheel-tools: .venv/test-tools
+	.venv/bin/pip install --quiet auditwheel patchelf
+	@touch $@
+
 .venv/lint-tools: .venv/test-tools
 	.venv/bin/pip install --quiet ruff mypy
 	@touch $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize
+	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-wheel dist

@@ -13,18 +13,20 @@ endif()
 
 # libsystolic.a holds one object, prelinked from the core and the archives that it needs, so that
 # neither our internal names nor LLVM's can clash with those of the program that links it.
-get_target_property(dependencies core LINK_LIBRARIES)
-set(archives ${dependencies})
+get_target_property(static_dependencies core LINK_LIBRARIES)
+set(archives ${static_dependencies})
 list(FILTER archives INCLUDE REGEX "\\.a$")
-list(FILTER dependencies EXCLUDE REGEX "\\.a$")
-list(REMOVE_DUPLICATES dependencies)
+# CMake brackets what other folders added with "::@".
+list(FILTER static_dependencies EXCLUDE REGEX "\\.a$|^::@")
+list(REMOVE_DUPLICATES static_dependencies)
 add_custom_command(
   OUTPUT libsystolic.a
-  COMMAND ${with_binutils} sh ${CMAKE_CURRENT_LIST_DIR}/prelink.sh libsystolic.a $<TARGET_FILE:core>
-          ${archives}
+  COMMAND ${with_binutils} sh ${CMAKE_CURRENT_LIST_DIR}/prelink.sh libsystolic.a
+          $<TARGET_FILE:core> ${archives}
   DEPENDS core ${CMAKE_CURRENT_LIST_DIR}/prelink.sh
   VERBATIM)
 add_custom_target(systolic_archive DEPENDS libsystolic.a)
 add_library(systolic_static INTERFACE)
 add_dependencies(systolic_static systolic_archive)
-target_link_libraries(systolic_static INTERFACE ${PROJECT_BINARY_DIR}/libsystolic.a ${dependencies})
+target_link_libraries(systolic_static INTERFACE ${PROJECT_BINARY_DIR}/libsystolic.a
+                                                ${static_dependencies})

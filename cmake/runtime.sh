@@ -15,6 +15,7 @@ for object; do
   case $object in
   */routines/routine.c.o) weak='*_routine' ;;
   */contraction/contraction.c.o) weak='*_microkernels' ;;
+  */exec/machine.c.o) weak='contraction_rows*' ;;
   */exec/run.c.o) weak=exchange_across ;; # A model has no other ranks.
   */base/status.c.o) weak='sy_*' ;;       # libsystolic.a has these too.
   *) weak= ;;
@@ -26,5 +27,5 @@ done
 "$NM" --defined-only --extern-only --format=just-symbols "$work"/*.o |
   sed -n '/^sy_/!s/^[a-z][a-z0-9_]*$/& sy_runtime_&/p' | sort -u >"$work/names"
 "$AR" rcsD "$work/all.a" "$work"/*.o
-"$OBJCOPY" --redefine-syms="$work/names" "$work/all.a" "$output"
+"$OBJCOPY" --strip-debug --redefine-syms="$work/names" "$work/all.a" "$output"
 rm -r "$work"

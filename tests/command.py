@@ -25,3 +25,10 @@ def refuse(*arguments, status=1, **options):
     done = call("systolic", *arguments, **options)
     assert done.returncode == status, done.stderr
     return done.stderr
+
+
+def shell(script, **options):
+    """What a script prints. It must succeed."""
+    done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

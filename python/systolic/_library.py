@@ -16,7 +16,8 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
 
 def library_path() -> Path:
     """The PJRT plugin, which is also the C library: $SYSTOLIC_LIBRARY, or this package's own."""
-    path = Path(os.environ.get("SYSTOLIC_LIBRARY") or Path(__file__).with_name("libsystolic.so"))
+    own = Path(__file__).with_name("lib") / "libsystolic.so"
+    path = Path(os.environ.get("SYSTOLIC_LIBRARY") or own)
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing; build it, or set SYSTOLIC_LIBRARY to its path")
     return path.resolve()

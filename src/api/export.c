@@ -1,5 +1,6 @@
 #include "export/export.h"
 
+#include "api/options.h"
 #include "api/program.h"
 #include "base/file.h"
 #include "systolic_export.h"
@@ -39,16 +40,17 @@ static void export_program(void *context) {
   const char *file_name = slash ? slash + 1 : stem;
   if (!*file_name)
     fail(arena, SY_INVALID_ARGUMENT, "\"%s\" names no file; try %smodel", request->path, stem);
-  sy_compile_options compile = asked->compile ? *asked->compile : (sy_compile_options){0};
-  if (compile.lift_constants)
+  Settings settings = {arena, asked->compile ? *asked->compile : (sy_compile_options){0}};
+  if (settings.asked.lift_constants)
     fail(arena, SY_INVALID_ARGUMENT, "an exported model cannot have its constants lifted");
 
   Processor processor = processor_find(arena, asked->cpu);
+  settings_resolve(&settings, processor.isa);
   request->plan_arena.guard = arena->guard;
   Module module = module_in(arena, request->program);
   Exported exported =
       export_compile(&request->plan_arena, &module, asked->name ? asked->name : file_name,
-                     processor, (CompileOptions){0});
+                     processor, settings.compiler);
   Pieces object = exported_object(arena, &exported);
   write_files(arena, stem, exported_header(arena, &exported), object);
 

@@ -95,9 +95,10 @@ static void require_routines(const Writer *w) {
     if (step->kind == STEP_ROUTINE) is_used[step->index] = true;
   for (int id = 0; id < ROUTINE_COUNT; id++)
     if (is_used[id]) elf_require(w->elf, symbols[id]);
-  if (is_used[ROUTINE_CONTRACTION])
-    elf_require(w->elf, arena_format(w->arena, RUNTIME_PREFIX "%s_microkernels",
-                                     family_name(w->exported->processor.isa)));
+  if (!is_used[ROUTINE_CONTRACTION]) return;
+  elf_require(w->elf, RUNTIME_PREFIX "contraction_rows");
+  elf_require(w->elf, arena_format(w->arena, RUNTIME_PREFIX "%s_microkernels",
+                                   family_name(w->exported->processor.isa)));
 }
 
 Pieces exported_object(Arena *arena, const Exported *exported) {
