@@ -129,13 +129,15 @@ venv: all .venv/test-tools
 	@echo $(CURDIR)/python \
 	  >"$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/systolic.pth"
 
-.venv/test-tools:
+.venv/pyvenv.cfg:
 	@tools/install_packages.sh $(PYTHON_PACKAGES)
 	$(PYTHON) -m venv .venv
+
+.venv/test-tools: .venv/pyvenv.cfg
 	.venv/bin/pip install --quiet flatbuffers jax pytest safetensors
 	@touch $@
 
-.venv/wheel-tools: .venv/test-tools
+.venv/wheel-tools: .venv/pyvenv.cfg
 	.venv/bin/pip install --quiet auditwheel patchelf
 	@touch $@
 

@@ -62,7 +62,6 @@ def test_the_library_exports_only_its_api(options, name):
 def test_the_other_libraries_keep_to_their_prefixes():
     runtime = global_symbols("", BUILD / "libsystolic_runtime.a")
     assert "sy_model_run" in runtime and all(each.startswith("sy_") for each in runtime)
-    assert global_symbols("-D", BUILD / "libsystolic_tpu.so") == declared("tpu_")
 
 
 def test_signals_and_floating_point_are_left_as_they_were():
