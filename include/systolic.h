@@ -282,6 +282,9 @@ typedef struct sy_compile_options {
   // Spreads the program over `devices`, or all the client's, by the best plan of sy_plan. A program
   // that is already for several keeps its number of devices and the shardings that it states.
   bool auto_shard;
+  // Rounds the f32 operands of dots and convolutions to bf16, unless they ask for a higher
+  // precision. Their sums stay in f32.
+  bool bf16_products;
   bool uncached; // Neither looks in the caches (systolic_cache.h) nor adds to them.
   // Runs the plan and the machine code in a saved executable, if they are for this build and CPU,
   // instead of compiling its program. They can do anything, so set it only for a file that you
@@ -403,6 +406,10 @@ SY_FALLIBLE sy_shard_input(const sy_executable *executable, int parameter, int d
 // device of the program must call it.
 SY_FALLIBLE sy_join_result(const sy_executable *executable, int result, int replica,
                            sy_buffer *const *results, sy_buffer **out_whole);
+// As sy_execute, on whole arrays from any device: it shards the inputs, gives every replica the
+// same ones, and joins the results of the first.
+SY_FALLIBLE sy_execute_whole(sy_executable *executable, sy_buffer *const *inputs, int input_count,
+                             sy_buffer **out_results, int result_count);
 
 #undef SY_FALLIBLE
 

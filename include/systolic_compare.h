@@ -51,12 +51,6 @@ typedef struct sy_compare_options {
   bool bisect;
 } sy_compare_options;
 
-// As sy_execute, on whole arrays from any device: it shards the inputs, gives every replica the
-// same ones, and joins the results of the first.
-SY_API SY_MUST_USE sy_status sy_execute_whole(sy_executable *executable, sy_buffer *const *inputs,
-                                              int input_count, sy_buffer **out_results,
-                                              int result_count);
-
 // `inputs` are whole arrays, on any device.
 SY_API SY_MUST_USE sy_status sy_compare(const sy_program *program, sy_client *const clients[2],
                                         sy_buffer *const *inputs, int input_count,

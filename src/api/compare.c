@@ -280,8 +280,10 @@ sy_status sy_compare(const sy_program *program, sy_client *const clients[2],
   s->inputs = (Arrays){{(sy_buffer **)inputs, (sy_buffer **)inputs}, input_count};
   s->within.arena = &s->arena;
   if (options) s->options = *options;
-  for (int side = 0; side < SIDES; side++)
+  for (int side = 0; side < SIDES; side++) {
     if (s->options.compile[side]) s->compile[side] = *s->options.compile[side];
+    s->compile[side].uncached = true; // Probes would only crowd the caches.
+  }
   sy_status status = arena_guard(&s->arena, compare, s);
   EACH (arrays, s->arrays) drop_arrays(*arrays);
   EACH (probe, s->probes) drop_probe(*probe);

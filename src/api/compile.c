@@ -84,6 +84,7 @@ static void read_module(void *context) {
   Compilation *c = context;
   c->module = c->origin->program ? module_in(&c->arena, c->origin->program)
                                  : read_program(&c->arena, c->origin->bytes, &c->origin->read);
+  c->module = module_as_asked(c->module, &c->settings.asked);
 }
 
 static sy_status compile(Compilation *c, ExecutableRecipe recipe) {

@@ -22,7 +22,7 @@ static Module optimize(Arena *arena, void *context) {
   Settings *settings = &optimizing->settings;
   settings->arena = arena;
   settings_resolve(settings, cpu_host()->isa);
-  Module whole = module_in(arena, optimizing->program);
+  Module whole = module_as_asked(module_in(arena, optimizing->program), &settings->asked);
   Module local = partition_module(&whole, &settings->asked, &settings->compiler);
   Nodes constants;
   if (settings->asked.lift_constants) local = lift_constants(&local, &constants);

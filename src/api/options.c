@@ -1,6 +1,7 @@
 #include "api/options.h"
 
 #include "base/file.h"
+#include "passes/bf16_products.h"
 #include "tpu/json.h"
 
 #include <stdlib.h>
@@ -84,6 +85,10 @@ void settings_resolve(Settings *settings, Isa isa) {
   }
 }
 
+Module module_as_asked(Module module, const sy_compile_options *asked) {
+  return asked->bf16_products ? round_products_to_bf16(&module) : module;
+}
+
 typedef struct {
   const char *name; // Saved files hold it, so it never changes.
   size_t offset;
@@ -96,10 +101,9 @@ typedef struct {
 
 // And `disabled_passes`. An option that is missing here would get wrong hits in the caches.
 static const ShapingOption shaping_options[] = {
-    OPTION(unoptimized),       OPTION(fusion_limit),
-    OPTION(lift_constants),    OPTION(replicate_parameters),
-    OPTION(replicate_results), OPTION(gradient_compression),
-    OPTION(auto_shard),        {0},
+    OPTION(unoptimized),          OPTION(fusion_limit),      OPTION(lift_constants),
+    OPTION(replicate_parameters), OPTION(replicate_results), OPTION(gradient_compression),
+    OPTION(auto_shard),           OPTION(bf16_products),     {0},
 };
 
 static int get_option(const sy_compile_options *options, const ShapingOption *option) {

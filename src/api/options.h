@@ -17,6 +17,8 @@ typedef struct {
 } Settings;
 
 void settings_resolve(Settings *settings, Isa isa);
+// The program, with the changes of meaning that the options ask for.
+Module module_as_asked(Module module, const sy_compile_options *asked);
 // A bit for each Pass.
 unsigned disabled_passes(Arena *arena, const sy_compile_options *asked);
 void put_pass_names(Text *json, const char *key, unsigned passes);

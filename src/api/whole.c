@@ -1,6 +1,6 @@
 // Executing on whole arrays, whatever the program's devices.
 #include "base/status.h"
-#include "systolic_compare.h"
+#include "systolic.h"
 
 #include <stdlib.h>
 

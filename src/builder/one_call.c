@@ -1,14 +1,21 @@
 // One operation on buffers. A repeated call builds nothing: it finds its executable by a key that
 // spells the operation, the shapes and the device.
-#include "base/status.h"
-#include "base/text.h"
+#include "api/compile.h"
 #include "runtime/buffer.h"
 #include "runtime/client.h"
+#include "runtime/executable_cache.h"
 #include "systolic_builder.h"
 
 #include <string.h>
 
-enum { MOST_INPUTS = 5, MOST_KEY_WORDS = 1024 }; // More than any valid call needs.
+// A key has a list of up to MOST_RANK words for each input and for nine settings, and a few more.
+enum { MOST_INPUTS = 5, MOST_KEY_WORDS = (MOST_INPUTS + 10) * (MOST_RANK + 2) };
+
+typedef struct {
+  int count;
+  bool is_too_long;
+  int64_t words[MOST_KEY_WORDS];
+} Key;
 
 typedef struct {
   const sy_operation *operation;
@@ -16,6 +23,54 @@ typedef struct {
   int input_count;
   sy_device *device;
 } Call;
+
+static void add_word(Key *key, int64_t word) { key->words[key->count++] = word; }
+
+static void add_real(Key *key, double real) {
+  memcpy(&key->words[key->count++], &real, sizeof real);
+}
+
+static void add_ints(Key *key, sy_ints ints) {
+  key->is_too_long |= (unsigned)ints.count > MOST_RANK;
+  add_word(key, ints.count);
+  for (int i = 0; i < ints.count && i < MOST_RANK; i++) add_word(key, ints.at[i]);
+}
+
+static void add_letters(Key *key, const char *letters) {
+  int count = letters ? (int)strnlen(letters, MOST_RANK + 1) : -1;
+  key->is_too_long |= count > MOST_RANK;
+  add_word(key, count);
+  for (int i = 0; i < count; i++) add_word(key, letters[i]);
+}
+
+static void add_window(Key *key, const sy_window *window) {
+  const sy_ints lists[] = {window->sizes,   window->strides,  window->dilations,
+                           window->pad_low, window->pad_high, window->input_dilations};
+  for (int i = 0; i < COUNT_OF(lists); i++) add_ints(key, lists[i]);
+  add_word(key, 2 * (int64_t)window->groups + window->pad_same);
+  add_letters(key, window->layout);
+  add_letters(key, window->kernel_layout);
+}
+
+static void spell_call(Key *key, const Call *call) {
+  const sy_operation *asked = call->operation;
+  key->count = 0;
+  key->is_too_long = false;
+  add_word(key, asked->opcode);
+  add_word(key, call->device->info.id);
+  add_word(key, asked->dtype);
+  add_word(key, asked->keep_dims | asked->transpose_x << 1 | asked->transpose_y << 2 |
+                    asked->causal << 3);
+  add_real(key, asked->scale);
+  add_real(key, asked->epsilon);
+  add_ints(key, asked->axes);
+  add_window(key, &asked->window);
+  for (int i = 0; i < call->input_count; i++) {
+    Shape shape = call->inputs[i]->shape;
+    add_word(key, shape.dtype);
+    add_ints(key, (sy_ints){shape.dims.at, shape.dims.count});
+  }
+}
 
 static sy_status compile_call(void *context, sy_executable **out_executable) {
   const Call *call = context;
@@ -27,7 +82,7 @@ static sy_status compile_call(void *context, sy_executable **out_executable) {
   sy_program *program;
   TRY(sy_builder_finish(b, SY_VALUES(result), &program));
   sy_compile_options options = {.devices = &call->device->info.id, .device_count = 1};
-  sy_status status = sy_compile(call->device->client, program, &options, out_executable);
+  sy_status status = compile_for_cache(call->device->client, program, &options, out_executable);
   sy_program_release(program);
   return status;
 }
@@ -40,8 +95,14 @@ sy_status sy_run_operation(const sy_operation *operation, sy_buffer *const *inpu
   for (int i = 0; i < input_count; i++)
     if (!inputs[i]) return sy_status_make(SY_INVALID_ARGUMENT, "input %d is NULL", i);
   Call call = {operation, inputs, input_count, sy_buffer_device(inputs[0])};
+  Key key;
+  spell_call(&key, &call);
+  if (key.is_too_long)
+    return sy_status_make(SY_INVALID_ARGUMENT, "an operation's lists have from 0 to %d entries",
+                          MOST_RANK);
+  Bytes spelling = {(const char *)key.words, (size_t)key.count * sizeof *key.words};
   sy_executable *executable;
-  TRY(compile_call(&call, &executable));
+  TRY(executable_cache_get(call.device->client->cache, spelling, compile_call, &call, &executable));
   sy_status status = sy_execute(executable, inputs, input_count, NULL, out_result, 1);
   sy_executable_release(executable);
   return status;

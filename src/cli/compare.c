@@ -82,16 +82,9 @@ static sy_status compare_with(const Job *job, sy_client *second, const Options *
   return status;
 }
 
-// A comma also comes before each `name=value` option of a plugin.
-static const char *find_separator(const char *names) {
-  const char *comma = names ? strchr(names, ',') : NULL;
-  while (comma && comma[1 + strcspn(comma + 1, "=,:")] == '=') comma = strchr(comma + 1, ',');
-  return comma;
-}
-
 static sy_status compare_case(const Options *options, const Case *source) {
-  const char *comma = find_separator(options->device);
-  if (!comma || comma == options->device || !comma[1] || find_separator(comma + 1))
+  const char *comma = options->device ? strchr(options->device, ',') : NULL;
+  if (!comma || comma == options->device || !comma[1] || strchr(comma + 1, ','))
     return sy_status_make(SY_INVALID_ARGUMENT,
                           "compare needs two devices, as in --device host,v5e-1");
   announce_case(source);

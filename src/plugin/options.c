@@ -60,6 +60,8 @@ static void apply_override(Arena *arena, const Wire__Override *option,
     options->gradient_compression = compression_of(arena, option);
   else if (strcmp(option->name, "systolic_auto_shard") == 0)
     options->auto_shard = flag_of(arena, option);
+  else if (strcmp(option->name, "systolic_bf16_products") == 0)
+    options->bf16_products = flag_of(arena, option);
   else if (!tunes_xla(option->name))
     fail(arena, SY_INVALID_ARGUMENT, "No such compile option: '%s'", option->name);
 }

@@ -1,6 +1,8 @@
 // The public builder: regions, custom operations, devices and errors. test_builder.py checks the
 // values of the operations on whole arrays.
 #include "systolic_builder.h"
+#include "systolic_cache.h"
+#include "systolic_compare.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -229,6 +231,63 @@ static void aliases(void **state) {
   check(executable, ARRAYS(FLOATS(1, 2)), ARRAYS(FLOATS(2, 4)));
 }
 
+static sy_builder *product_in_a_region(sy_values *out_results) {
+  sy_builder *b = sy_builder_create(NULL);
+  sy_value *x = sy_parameter(b, NULL, SY_SHAPE(SY_F32, 2));
+  sy_region_begin(b);
+  sy_region *square = sy_region_end(b, SY_VALUES(sy_matmul(b, x, x, false, false)));
+  *out_results = sy_invoke(b, square, (sy_values){0});
+  return b;
+}
+
+// 257 rounds to 256 in bf16, and 65537 needs a sum in f32.
+static void bf16_products(void **state) {
+  (void)state;
+  sy_values results;
+  for (int on = 0; on < 2; on++) {
+    sy_builder *b = product_in_a_region(&results);
+    check(compile("host", b, results, &(sy_compile_options){.bf16_products = on}),
+          ARRAYS(FLOATS(257, 1)), ARRAYS(FLOATS(on ? 65537 : 66050)));
+  }
+  sy_client *client;
+  sy_program *program;
+  sy_buffer *x;
+  sy_comparison *comparison;
+  sy_builder *b = product_in_a_region(&results);
+  succeed(sy_builder_finish(b, results, &program));
+  succeed(sy_client_create("host", &client));
+  succeed(sy_buffer_create(sy_client_device(client, 0), SY_SHAPE(SY_F32, 2), FLOATS(257, 1), &x));
+  sy_compare_options options = {{NULL, &(sy_compile_options){.bf16_products = true}},
+                                .bisect = true};
+  succeed(sy_compare(program, (sy_client *[]){client, client}, &x, 1, &options, &comparison));
+  assert_true(comparison->results[0].largest_distance == 66050 - 65537);
+  assert_string_equal(comparison->divergence->op, "dot(f32[2], f32[2])");
+  sy_comparison_release(comparison);
+  sy_buffer_release(x);
+  sy_program_release(program);
+  sy_client_release(client);
+}
+
+static void one_call_compiles_once_for_each_use(void **state) {
+  (void)state;
+  sy_client *client;
+  succeed(sy_client_create("host-2", &client));
+  for (int i = 0; i < 12; i++) {
+    int axis = i % 2;
+    sy_device *device = sy_client_device(client, i / 2 % 2);
+    sy_buffer *x, *sum;
+    succeed(sy_buffer_create(device, SY_SHAPE(SY_F32, 2, 2), FLOATS(1, 2, 3, 4), &x));
+    succeed(sy_run_operation(&(sy_operation){SY_OP_SUM, .axes = SY_INTS(axis)}, &x, 1, &sum));
+    assert_ptr_equal(sy_buffer_device(sum), device);
+    assert_memory_equal(sy_buffer_data(sum), axis ? FLOATS(3, 7) : FLOATS(4, 6), 2 * sizeof(float));
+    sy_buffer_release(sum);
+    sy_buffer_release(x);
+  }
+  assert_int_equal(sy_client_cache_stats(client).misses, 4);
+  assert_int_equal(sy_client_cache_stats(client).hits, 8);
+  sy_client_release(client);
+}
+
 static void the_first_error_comes_at_the_end(void **state) {
   (void)state;
   sy_builder *b = sy_builder_create(NULL);
@@ -305,6 +364,8 @@ int main(void) {
       cmocka_unit_test(shardings),
       cmocka_unit_test(replicas),
       cmocka_unit_test(aliases),
+      cmocka_unit_test(bf16_products),
+      cmocka_unit_test(one_call_compiles_once_for_each_use),
       cmocka_unit_test(the_first_error_comes_at_the_end),
       cmocka_unit_test(mistakes_are_named),
   };
