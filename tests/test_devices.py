@@ -323,6 +323,43 @@ def test_command_on_several_ranks(sharded, ranks):
     check()
 
 
+HAND_ON = """
+    %sent{i} = "stablehlo.send"(%x{i}, %token) {{ATTRIBUTES}} : (ROW, TOKEN) -> TOKEN
+    %x{next}, %got{i} = "stablehlo.recv"(%sent{i}) {{ATTRIBUTES}} : (TOKEN) -> (ROW, TOKEN)"""
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 4])
+def test_messages_go_round_a_ring(tmp_path, ranks):
+    hops = "".join(HAND_ON.format(i=i, next=i + 1) for i in range(3))
+    program = f"""module attributes {{mhlo.num_partitions = 4 : i32}} {{
+      sdy.mesh @mesh = <["x"=4]>
+      func.func @main(%whole: WHOLE) -> WHOLE {{
+        %moved = sdy.manual_computation(%whole) in_shardings=[CUT] out_shardings=[CUT]
+            manual_axes={{"x"}} (%x0: ROW) {{
+          %token = stablehlo.after_all : TOKEN {hops}
+          sdy.return %x3 : ROW
+        }} : (WHOLE) -> WHOLE
+        return %moved : WHOLE
+      }}
+    }}"""
+    for word, text in {
+        "ATTRIBUTES": "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>, "
+        "source_target_pairs = dense<[[0, 1], [1, 2], [2, 3], [3, 0]]> : tensor<4x2xi64>",
+        "WHOLE": "tensor<4x50000xf32>",
+        "ROW": "tensor<1x50000xf32>",
+        "CUT": '<@mesh, [{"x"}, {}]>',
+        "TOKEN": "!stablehlo.token",
+    }.items():
+        program = program.replace(word, text)
+    x = np.arange(200000, dtype=np.float32).reshape(4, -1)
+    np.save(tmp_path / "x.npy", x)
+    (tmp_path / "p.mlir").write_text(program)
+    words = tmp_path / "p.mlir", tmp_path / "x.npy", "--out", tmp_path, "--device", "host-4"
+    done = systolic("run", *words, ranks=ranks, SYSTOLIC_TIMEOUT="60")
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "0.npy"), np.roll(x, 3, 0))
+
+
 @pytest.mark.parametrize("ranks, length", [(2, 304), (2, 1208), (4, 1208)])
 def test_collectives_across_ranks(ranks, length):
     """Short operands travel whole, and long ones in parts."""

@@ -225,6 +225,12 @@ def test_a_pasted_plan_is_the_plan_that_was_timed():
     assert report.hbm_bytes == pytest.approx(plan.hbm_bytes, rel=0.05)
 
 
+def test_a_sequence_is_cut_where_the_batch_is_too_small():
+    step = train_step(Config(2, 1024, 8, 8, 128, 4096, 1024), 1, 32768, "full")
+    plan = systolic.plan(step, "v5e-64")[0]
+    assert plan.fits and plan.in_specs[-1][1] is not None
+
+
 def test_a_plan_for_several_slices_asks_for_a_hybrid_mesh():
     assert "create_hybrid_device_mesh((1, " in succeed("plan", EXAMPLE, "--device", "2xv5e-4")
 

@@ -206,12 +206,6 @@ static bool is_message(const Machine *m) {
 
 static sy_status pass_message(Pod *pod, const Machine *m, bool *out_is_served) {
   const Exchange *exchange = exchange_of(m);
-  int peer = exchange->seats[m->device].peer;
-  if (peer >= 0 ? pod->devices[peer].local_index < 0
-                : peer == ANY_PEER && pod->run->ownership.owners)
-    return sy_status_make(SY_UNIMPLEMENTED,
-                          "the %s cannot reach a device of another rank; a permute can",
-                          exchange_name(exchange));
   if (exchange->kind == EXCHANGE_SEND)
     return mailbox_send(&pod->mailbox, exchange, m->device, machine_arrays(m)[0]);
   return mailbox_receive(&pod->mailbox, exchange, m->device, machine_arrays(m)[1], out_is_served);
@@ -270,11 +264,15 @@ static sy_status run_rounds(Pod *pod) {
     TRY(advance_ready(pod));
     if (!checkpoint()) return run_cancelled();
     TRY(serve_singly(pod));
+    if (!any_is_ready(pod) && pod->mailbox.awaited.first) {
+      TRY(mailbox_await(&pod->mailbox));
+      TRY(serve_singly(pod));
+    }
     if (!any_is_ready(pod)) TRY(serve_exchanges(pod));
   }
   for (int i = 0; i < pod->count; i++)
     if (!machine_is_done(&pod->devices[i].machine)) return report_deadlock(pod, i);
-  return NULL;
+  return mailbox_flush(&pod->mailbox);
 }
 
 static sy_status run_pod(const Plan *plan, const Kernels *kernels, const ProgramRun *run,
@@ -289,7 +287,7 @@ static sy_status run_pod(const Plan *plan, const Kernels *kernels, const Program
   pod.arrays = (void *const **)(pod.devices + pod.count);
   pod.chosen = (int *)(pod.arrays + pod.count);
   memory += bookkeeping_bytes(plan);
-  Ownership ownership = run->ownership;
+  Ownership ownership = pod.mailbox.ownership = run->ownership;
   for (int i = 0, local = 0; i < pod.count; i++) {
     pod.devices[i] = (Device){{plan, .next = plan->steps + plan->step_count}, .local_index = -1};
     if (ownership.owners && ownership.owners[i] != ownership.rank) continue;

@@ -1,13 +1,19 @@
 // Messages that one device has sent and another has yet to receive, in order of sending.
 #pragma once
 
-#include "pod/exchange.h"
+#include "pod/across.h"
 
 typedef struct Message Message;
 
-// A zeroed Mailbox is empty.
 typedef struct {
   Message *first, *last;
+} Messages;
+
+// One with only its ownership set is empty.
+typedef struct {
+  Ownership ownership;
+  Messages arrived;
+  Messages outgoing, awaited; // To and from other ranks.
 } Mailbox;
 
 // Keeps a copy of `data`, unless the device has no peer.
@@ -17,4 +23,8 @@ MUST_USE sy_status mailbox_send(Mailbox *mailbox, const Exchange *send, int devi
 // receives zeros.
 MUST_USE sy_status mailbox_receive(Mailbox *mailbox, const Exchange *receive, int device,
                                    void *data, bool *out_received);
+// Waits until one of the awaited messages has arrived.
+MUST_USE sy_status mailbox_await(Mailbox *mailbox);
+// Waits until the outgoing messages have left.
+MUST_USE sy_status mailbox_flush(Mailbox *mailbox);
 void mailbox_clear(Mailbox *mailbox);

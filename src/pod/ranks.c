@@ -108,52 +108,55 @@ sy_status ranks_connect(void) {
   return status;
 }
 
-typedef struct {
-  void *request;
-  int rank;
-} Pending;
-
 static sy_status lost(int rank, const char *what, const char *fault) {
   if (!fault) return NULL;
   return sy_status_make(SY_UNAVAILABLE, "rank %d lost rank %d in the %s: %s", ranks_of_job().rank,
                         rank, what, fault);
 }
 
-static sy_status await_all(Pending *pending, int count, const char *what) {
-  int64_t last_progress = clock_nanoseconds();
-  while (count) {
-    bool is_done;
-    TRY(lost(pending->rank, what, job.transport->test(pending->request, &is_done)));
-    int64_t waited = clock_nanoseconds() - last_progress;
-    if (is_done) {
-      pending++, count--;
-      last_progress += waited;
-    } else if ((double)waited * 1e-9 > job.timeout_seconds) {
+static sy_status await_any(const Pending *pending, int count, const char *what, int *out_index) {
+  for (int64_t start = clock_nanoseconds();;) {
+    for (*out_index = 0; *out_index < count; ++*out_index) {
+      bool is_done;
+      Pending one = pending[*out_index];
+      TRY(lost(one.rank, what, job.transport->test(one.request, &is_done)));
+      if (is_done) return NULL;
+    }
+    int64_t waited = clock_nanoseconds() - start;
+    if ((double)waited * 1e-9 > job.timeout_seconds)
       return sy_status_make(SY_UNAVAILABLE,
                             "rank %d waited %g s (SYSTOLIC_TIMEOUT) for rank %d in the %s",
                             ranks_of_job().rank, job.timeout_seconds, pending->rank, what);
-    } else if (waited > BUSY_NANOSECONDS) {
+    if (waited > BUSY_NANOSECONDS)
       usleep(NAP_MICROSECONDS);
-    } else {
+    else
       sched_yield();
-    }
   }
-  return NULL;
+}
+
+// Posts the part of a transfer that starts at `offset`.
+static sy_status post(const Transfer *t, size_t offset, const char *what, Pending *out_pending) {
+  int size = (int)min64((int64_t)(t->size - offset), MOST_MESSAGE_BYTES);
+  out_pending->rank = t->rank;
+  return lost(t->rank, what,
+              job.transport->post(t->is_send, t->rank, (int)(t->key % MOST_TAG),
+                                  (char *)t->data + offset, size, &out_pending->request));
 }
 
 static sy_status post_and_await(const Transfer *transfers, int count, const char *what,
                                 Pending *pending) {
   int posted = 0;
-  for (const Transfer *t = transfers; t < transfers + count; t++) {
-    for (size_t at = 0; at < t->size; at += MOST_MESSAGE_BYTES, posted++) {
-      int size = (int)min64((int64_t)(t->size - at), MOST_MESSAGE_BYTES);
-      pending[posted].rank = t->rank;
-      TRY(lost(t->rank, what,
-               job.transport->post(t->is_send, t->rank, (int)(t->key % MOST_TAG),
-                                   (char *)t->data + at, size, &pending[posted].request)));
-    }
-  }
-  return await_all(pending, posted, what);
+  for (const Transfer *t = transfers; t < transfers + count; t++)
+    for (size_t at = 0; at < t->size; at += MOST_MESSAGE_BYTES)
+      TRY(post(t, at, what, &pending[posted++]));
+  for (int i = 0; i < posted; i++) TRY(await_any(&pending[i], 1, what, &(int){0}));
+  return NULL;
+}
+
+static sy_status unlock_job(void) {
+  sy_status status = status_copy(job.failure);
+  pthread_mutex_unlock(&job.lock);
+  return status;
 }
 
 sy_status ranks_transfer(const Transfer *transfers, int count, const char *what) {
@@ -163,8 +166,29 @@ sy_status ranks_transfer(const Transfer *transfers, int count, const char *what)
   if (!pending) return status_out_of_memory();
   pthread_mutex_lock(&job.lock);
   if (!job.failure) job.failure = post_and_await(transfers, count, what, pending);
-  sy_status status = status_copy(job.failure);
-  pthread_mutex_unlock(&job.lock);
   free(pending);
-  return status;
+  return unlock_job();
+}
+
+sy_status ranks_post(Transfer transfer, const char *what, Pending *out_pending) {
+  if (transfer.size > MOST_MESSAGE_BYTES)
+    return sy_status_make(SY_UNIMPLEMENTED, "the %s has %zu bytes; at most %d can cross ranks",
+                          what, transfer.size, MOST_MESSAGE_BYTES);
+  pthread_mutex_lock(&job.lock);
+  if (!job.failure) job.failure = post(&transfer, 0, what, out_pending);
+  return unlock_job();
+}
+
+sy_status ranks_await_any(const Pending *pending, int count, const char *what, int *out_index) {
+  pthread_mutex_lock(&job.lock);
+  if (!job.failure) job.failure = await_any(pending, count, what, out_index);
+  return unlock_job();
+}
+
+void ranks_abandon(void) {
+  pthread_mutex_lock(&job.lock);
+  if (!job.failure)
+    job.failure = sy_status_make(SY_UNAVAILABLE, "rank %d left a run with messages on their way",
+                                 ranks_of_job().rank);
+  pthread_mutex_unlock(&job.lock);
 }

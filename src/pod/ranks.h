@@ -26,3 +26,17 @@ typedef struct {
 // Returns when all are done. If none advances for $SYSTOLIC_TIMEOUT seconds, fails with the rank
 // that it waits for, and `what` for.
 MUST_USE sy_status ranks_transfer(const Transfer *transfers, int count, const char *what);
+
+// A transfer that has begun. Its data must last until it is done, or until ranks_abandon.
+typedef struct {
+  void *request;
+  int rank;
+} Pending;
+
+// Begins a transfer of at most 1 GiB.
+MUST_USE sy_status ranks_post(Transfer transfer, const char *what, Pending *out_pending);
+// Returns when one of them is done, or fails as ranks_transfer does.
+MUST_USE sy_status ranks_await_any(const Pending *pending, int count, const char *what,
+                                   int *out_index);
+// Gives up the connection, for a process that leaves transfers unfinished.
+void ranks_abandon(void);

@@ -144,7 +144,7 @@ static Axes weigh_product(Arena *arena, Site site) {
 
 // Of two that carry the same work, the batch is the one that the weights lack.
 static bool is_better_batch(const Axis *axis, const Axis *best) {
-  if (!best || axis->is_repeated != best->is_repeated) return !best || best->is_repeated;
+  if (!best) return true;
   if (fabs(axis->flops - best->flops) > best->flops / 100) return axis->flops > best->flops;
   return axis->port_bytes < best->port_bytes;
 }
@@ -157,19 +157,22 @@ static int by_merit(const void *left, const void *right) {
 }
 
 static void rank_axes(Arena *arena, ProgramAxes *found, Nodes parameters) {
-  for (int i = 0; i < parameters.count; i++)
-    EACH (axis, found->parameters[i])
-      (*axis)->port_bytes += (double)shape_bytes(parameters.at[i]->shape);
-  for (int i = 0; i < parameters.count; i++)
-    EACH (axis, found->parameters[i])
-      if ((*axis)->divisor > 1 && is_better_batch(*axis, found->batch)) found->batch = *axis;
+  double all_bytes = 0;
+  for (int i = 0; i < parameters.count; i++) {
+    double bytes = (double)shape_bytes(parameters.at[i]->shape);
+    all_bytes += bytes;
+    EACH (axis, found->parameters[i]) (*axis)->port_bytes += bytes;
+  }
+
   for (int i = 0; i < parameters.count; i++)
     EACH (axis, found->parameters[i]) {
-      (*axis)->is_beside_batch |= axes_contain(found->parameters[i], found->batch);
+      Axis **best = (*axis)->is_repeated ? &found->sequence : &found->batch;
+      if ((*axis)->divisor > 1 && is_better_batch(*axis, *best)) *best = *axis;
       Dim *dim = (Dim *)*axis;
       if (!dim->is_listed && dim->axis.flops > 0) PUSH(arena, &found->by_merit, *axis);
       dim->is_listed = true;
     }
+  found->has_true_batch = found->batch && found->batch->port_bytes < all_bytes / 2;
   if (found->by_merit.count)
     qsort((void *)found->by_merit.at, (size_t)found->by_merit.count, sizeof(Axis *), by_merit);
 }

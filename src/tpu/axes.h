@@ -5,12 +5,12 @@
 #include "graph/graph.h"
 
 typedef struct {
-  int64_t divisor;      // Of its every length.
-  double flops;         // Of the products that run along it.
-  double summed_bytes;  // Of the results of those that sum over it.
-  double port_bytes;    // Of the parameters that have it.
-  bool is_repeated;     // Whether some array has it twice, as attention's scores have positions.
-  bool is_beside_batch; // Whether a parameter has both it and the batch.
+  int64_t divisor;     // Of its every length.
+  double flops;        // Of the products that run along it.
+  double summed_bytes; // Of the results of those that sum over it.
+  double port_bytes;   // Of the parameters that have it.
+  bool is_repeated;    // Whether some array has it twice, as attention's scores have positions.
+
 } Axis;
 
 typedef LIST(Axis *) Axes;
@@ -29,8 +29,11 @@ typedef struct {
 typedef struct {
   const Function *entry;      // Flattened. The passages are in it.
   Axes *parameters, *results; // For each port, those of its dimensions.
-  Axis *batch;                // What the most work runs along; NULL if there are no parameters.
-  Axes by_merit;              // The others that products use: most work for each summed byte first.
+  // Of the parameters' axes that are not repeated, and of those that are: what the most work runs
+  // along, or NULL.
+  Axis *batch, *sequence;
+  bool has_true_batch; // Rather than an axis that most of the weights have.
+  Axes by_merit;       // Those that products use: most work for each summed byte first.
   LIST(ProductAxes) products;
   LIST(Passage) passages; // Those of loops come first.
 } ProgramAxes;

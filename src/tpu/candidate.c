@@ -16,13 +16,21 @@ typedef struct {
   Constraints constraints;
 } Cutter;
 
+static bool is_beside(const ProgramAxes *axes, const Axis *axis, const Axis *batch) {
+  for (int i = 0; i < axes->entry->parameters.count; i++)
+    if (axes_contain(axes->parameters[i], axis) && axes_contain(axes->parameters[i], batch))
+      return true;
+  return false;
+}
+
 // A product can be cut along only one axis by the same devices.
-Axes choose_tensor_axes(Arena *arena, const ProgramAxes *axes, int shards) {
+Axes choose_tensor_axes(Arena *arena, const ProgramAxes *axes, const Axis *batch, int shards) {
   Axes chosen = {0};
   bool *is_cut = NEW(arena, bool, axes->products.count);
   EACH (item, axes->by_merit) {
     Axis *axis = *item;
-    bool is_free = !axis->is_repeated && !axis->is_beside_batch && axis->divisor % shards == 0;
+    bool is_free =
+        !axis->is_repeated && !is_beside(axes, axis, batch) && axis->divisor % shards == 0;
     for (int i = 0; is_free && i < axes->products.count; i++)
       is_free = !is_cut[i] || !axes_contain(axes->products.at[i].all, axis);
     if (!is_free) continue;
@@ -64,7 +72,7 @@ static Ints cut_port(const Cutter *c, Axes axes, Ints dims) {
   int stored = -1;
   bool has_batch = false, has_tensor = false;
   for (int i = 0; i < dims.count; i++) {
-    if (axes.at[i] == c->axes->batch && !has_batch) {
+    if (axes.at[i] == c->candidate->batch && !has_batch) {
       roles.at[i] = BATCH_ROLES;
       has_batch = true;
     } else if (axes_contain(c->candidate->tensor_axes, axes.at[i]) && !has_tensor) {
@@ -110,7 +118,7 @@ static Ints cut_activation(const Cutter *c, Axes axes) {
   Ints roles = ints_filled(c->arena, axes.count, 0);
   bool is_cut = false;
   for (int i = 0, other = 0; i < axes.count; i++) {
-    if (axes.at[i] == c->axes->batch && !ints_contain(roles, BATCH_ROLES)) {
+    if (axes.at[i] == c->candidate->batch && !ints_contain(roles, BATCH_ROLES)) {
       roles.at[i] = BATCH_ROLES;
     } else if (other++ == c->candidate->scattered_dim) {
       roles.at[i] = 1 << MESH_TENSOR;
@@ -145,7 +153,7 @@ static void scatter_activations(Cutter *c, ShardingPlan *plan) {
   EACH (product, c->axes->products) {
     Axes axes = product->result;
     bool is_wanted = has_tensor_axis(c, product->all) && !has_tensor_axis(c, axes) &&
-                     axes_contain(axes, c->axes->batch);
+                     axes_contain(axes, c->candidate->batch);
     EACH (other, seen) is_wanted = is_wanted && !axes_equal(*other, axes);
     if (!is_wanted) continue;
     PUSH(c->arena, &seen, axes);

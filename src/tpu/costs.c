@@ -45,7 +45,8 @@ void cost_add(Cost *sum, Cost cost, double times) {
 }
 
 double cost_overlap(Cost cost) {
-  return fmax(cost.matrix + cost.vector + cost.hbm + cost.link + cost.launch - cost.seconds, 0);
+  double busy = cost.matrix + cost.vector + cost.hbm + cost.link + cost.host + cost.launch;
+  return fmax(busy - cost.seconds, 0);
 }
 
 typedef struct {

@@ -14,9 +14,9 @@ const char *op_shape_text(Arena *arena, const OpCost *op) {
 }
 
 const char *cost_bound(Cost cost) {
-  static const char *const units[] = {"launch", "matrix unit", "vector unit", "HBM",
-                                      "interconnect"};
-  const double seconds[] = {cost.launch, cost.matrix, cost.vector, cost.hbm, cost.link};
+  static const char *const units[] = {"launch", "matrix unit",  "vector unit",
+                                      "HBM",    "interconnect", "host link"};
+  const double seconds[] = {cost.launch, cost.matrix, cost.vector, cost.hbm, cost.link, cost.host};
   int longest = 0;
   for (int i = 1; i < COUNT_OF(units); i++)
     if (seconds[i] > seconds[longest]) longest = i;
@@ -103,6 +103,7 @@ static void write_time(Text *text, const Report *r) {
   write_seconds(text, "vector unit", cost.vector);
   write_seconds(text, "HBM", cost.hbm);
   write_seconds(text, "interconnect", cost.link);
+  if (cost.host > 0) write_seconds(text, "host link", cost.host);
   write_seconds(text, "launches", cost.launch);
   write_seconds(text, "less overlap", cost_overlap(cost));
   if (r->joules > 0) text_format(text, "Energy          %9.3g J\n", r->joules);

@@ -14,6 +14,7 @@ static void put_cost(Text *json, Cost cost) {
   put_number(json, "vector_seconds", cost.vector);
   put_number(json, "hbm_seconds", cost.hbm);
   put_number(json, "interconnect_seconds", cost.link);
+  put_number(json, "host_link_seconds", cost.host);
   put_number(json, "launch_seconds", cost.launch);
   put_number(json, "overlap_seconds", cost_overlap(cost));
   put_number(json, "flops", cost.flops);

@@ -68,6 +68,8 @@ static void try_mesh(Search *s, Candidate candidate) {
     if (improves(&plan, &best)) best = plan;
   }
   best.splits_an_axis = !is_of_whole_axes(s->slice, candidate.mesh[MESH_TENSOR]);
+  EACH (known, s->plans)
+    if (known->seconds == best.seconds && known->hbm_bytes == best.hbm_bytes) return;
   PUSH(s->module->arena, &s->plans, best);
 }
 
@@ -86,20 +88,27 @@ static ShardingPlans best_few(Arena *arena, ShardingPlans plans) {
   return best;
 }
 
-// Empty if nothing divides.
-static ShardingPlans search(const Module *module, const Slice *slice, int devices) {
-  Search s = {module, slice, find_axes(module)};
-  int slices = devices == slice->device_count ? slice->slice_count : 1;
+static void try_meshes(Search *s, const Axis *batch, int devices) {
+  int slices = devices == s->slice->device_count ? s->slice->slice_count : 1;
   for (int tensor = 1; tensor <= MOST_TENSOR_SHARDS; tensor++) {
     int rest = devices / tensor;
-    if (devices / slices % tensor || (rest > 1 && (!s.axes.batch || s.axes.batch->divisor % rest)))
-      continue;
-    Axes tensor_axes = tensor > 1 ? choose_tensor_axes(module->arena, &s.axes, tensor) : (Axes){0};
+    if (devices / slices % tensor || (rest > 1 && (!batch || batch->divisor % rest))) continue;
+    Axes tensor_axes = {0};
+    if (tensor > 1) tensor_axes = choose_tensor_axes(s->module->arena, &s->axes, batch, tensor);
     if (tensor > 1 && !tensor_axes.count) continue;
-    try_mesh(&s, (Candidate){{rest, 1, tensor}, tensor_axes});
+    try_mesh(s, (Candidate){{rest, 1, tensor}, batch, tensor_axes});
     // Weights are never gathered between slices.
-    if (rest > slices) try_mesh(&s, (Candidate){{slices, rest / slices, tensor}, tensor_axes});
+    if (rest > slices)
+      try_mesh(s, (Candidate){{slices, rest / slices, tensor}, batch, tensor_axes});
   }
+}
+
+// The sequence is tried in place of a batch that is missing or too small. Empty if nothing divides.
+static ShardingPlans search(const Module *module, const Slice *slice, int devices) {
+  Search s = {module, slice, find_axes(module)};
+  try_meshes(&s, s.axes.batch, devices);
+  if (s.axes.sequence && (!s.axes.has_true_batch || s.axes.batch->divisor % devices))
+    try_meshes(&s, s.axes.sequence, devices);
   return s.plans.count ? best_few(module->arena, s.plans) : s.plans;
 }
 
