@@ -214,7 +214,9 @@ static Method fitting_method(const Contraction *job, Operands dtypes) {
   if (job->rows.size <= STREAMED_MOST_ROWS) room = SMALL_BYTES;
   bool is_small =
       !multiplies_groups(job, dtypes) && job->depth.size * job->columns.size * bytes <= room;
-  if (job->columns.axes[0].right == bytes && (is_skinny || is_small)) return METHOD_ACROSS;
+  bool is_few = job->rows.size <=
+                (dtype_is_float(dtypes.right) && bytes >= 4 ? PREFETCHING_MOST_ROWS : SKINNY_ROWS);
+  if (job->columns.axes[0].right == bytes && (is_few || is_small)) return METHOD_ACROSS;
   if (job->depth.axes[0].right != bytes) return METHOD_BLOCKED;
   if (is_skinny && job->depth.size >= ALONG_DEPTH_PER_ROW * job->rows.size) return METHOD_ALONG;
   return is_small && dtype_is_float(job->result_dtype) ? METHOD_ACROSS : METHOD_BLOCKED;
@@ -228,12 +230,14 @@ static void choose_across(Contraction *job) {
   job->packs_left = !format_table[job->left_format].is_verbatim;
   job->packs_right = job->columns.axes[0].right != format_bytes(job->right_format);
   job->block_units = is_cached ? CACHED_BLOCK_UNITS : STREAMED_BLOCK_UNITS;
+  job->prefetches = !is_cached && rows >= PREFETCHING_LEAST_ROWS;
+  if (job->prefetches) job->block_units = PREFETCHED_BLOCK_UNITS;
   if (bytes <= SMALL_BYTES) job->block_units = BLOCK_UNITS;
   job->block_columns =
       round_up(STREAMED_SUMS_BYTES / job_unit_bytes(job) / rows, STREAMED_COLUMN_GRAIN);
   if (is_cached) return;
   split_depth(job, min64(STREAMED_SPLITS / job->batch.size, bytes / PARALLEL_BYTES),
-              STREAMED_SPLIT_UNITS * rows);
+              STREAMED_SPLIT_UNITS * min64(rows, STREAMED_SPLIT_ROWS));
 }
 
 static void choose_along(Contraction *job) {

@@ -130,6 +130,7 @@ typedef struct {
   bool is_swapped;  // Whether `left` is the second array.
   bool packs_left;  // If not, microkernels read it in place.
   bool packs_right; // For METHOD_ACROSS: the operand is small, and is transposed first.
+  bool prefetches;  // For METHOD_ACROSS: a block is adjacent rows, and fetches the next.
   bool is_parallel; // Whether it is worth waking other threads.
   int64_t right;    // The offset of the right operand's first element.
   Space batch, rows, columns, depth;

@@ -59,7 +59,8 @@ typedef struct {
   int64_t right_stride; // Along whichever axis is not contiguous.
   char *sums;
   int64_t sums_stride;
-  int64_t blocks; // That the depth is dealt into, when columns are adjacent.
+  int64_t blocks;        // That the depth is dealt into, when columns are adjacent.
+  int64_t adjacent_rows; // Of the right operand in one block; 0 if they are dealt out in turn.
   int64_t entries;
   Offsets entry_strides; // All in bytes.
 } Stream;

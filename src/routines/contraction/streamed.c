@@ -13,14 +13,20 @@ typedef struct {
   int64_t left_stride, sums_stride;
 } Workspace;
 
+// Threads that add to neighbouring sums block after block would take cache lines from each other.
+static bool keeps_sums_in_output(const Contraction *job) {
+  bool is_contested = job->is_parallel && job->rows.size > 1 && job->split_units > job->block_units;
+  return sums_fit_output(job) && !is_contested;
+}
+
 static size_t carve_workspace(const Contraction *job, Workspace *space, char *base) {
   size_t used = 0;
   int64_t unit = job_unit_bytes(job), rows = min64(job->rows.size, STREAMED_TASK_ROWS);
   space->left_stride = round_up(job->split_units * unit, CACHE_LINE) + CACHE_LINE;
-  space->sums_stride = job->block_columns * unit;
+  space->sums_stride = job->block_columns * unit + CACHE_LINE;
   space->left = carve(base, &used, job->packs_left ? rows * space->left_stride : 0);
   space->right = carve(base, &used, job->packs_right ? job->depth_units * space->sums_stride : 0);
-  space->sums = carve(base, &used, sums_fit_output(job) ? 0 : rows * space->sums_stride);
+  space->sums = carve(base, &used, keeps_sums_in_output(job) ? 0 : rows * space->sums_stride);
   return used;
 }
 
@@ -65,7 +71,7 @@ static void stream_entries(const Product *product, const Workspace *space, const
                            int64_t entries, Range rows, Range columns) {
   const Contraction *job = product->job;
   const Axis *row = job->rows.axes, *column = job->columns.axes, *depth = job->depth.axes;
-  bool is_across = job->method == METHOD_ACROSS, fits = sums_fit_output(job);
+  bool is_across = job->method == METHOD_ACROSS, fits = keeps_sums_in_output(job);
   int64_t unit = job_unit_bytes(job), depth_size = range_size(entry->depth);
   Axis batch = space_inner(&job->batch);
   Stream stream = {
@@ -80,8 +86,11 @@ static void stream_entries(const Product *product, const Workspace *space, const
       .sums =
           fits ? entry->output.at + (rows.begin * row->result + columns.begin) * unit : space->sums,
       .sums_stride = fits ? row->result * unit : space->sums_stride,
-      // An odd number spreads the rows of a block over more cache sets.
-      .blocks = depth_size <= job->block_units ? 1 : ceil_div(depth_size, job->block_units) | 1,
+      // An odd number spreads rows that are far apart over more cache sets.
+      .blocks = depth_size <= job->block_units
+                    ? 1
+                    : ceil_div(depth_size, job->block_units) | !job->prefetches,
+      .adjacent_rows = job->prefetches ? job->block_units : 0,
       .entries = entries,
       .entry_strides = {batch.left, batch.right, batch.result * unit}};
   if (job->packs_left) pack_left(product, space, &stream);
@@ -102,7 +111,7 @@ static void run_tasks(void *context, int64_t begin, int64_t end, int worker) {
   carve_workspace(job, &space, product->workers + worker * product->worker_stride);
   int64_t parts = tasks->row_parts * tasks->column_parts;
   bool goes_in_bulk = parts == 1 && job->split_count == 1 && !job->packs_left &&
-                      !job->packs_right && sums_fit_output(job);
+                      !job->packs_right && keeps_sums_in_output(job);
   for (int64_t task = begin, count = 1; task < end; task += count) {
     int64_t index = parts == 1 ? task : task / parts, line = space_inner(&job->batch).extent;
     if (goes_in_bulk) count = min64(end - task, line - (task < line ? task : task % line));

@@ -71,10 +71,17 @@ enum {
   // Rows swept together. From memory, 4 and 8 gave 28 GB/s; in L2, 8 x 128 x 256 did best with 32.
   STREAMED_BLOCK_UNITS = 8,
   CACHED_BLOCK_UNITS = 32,
-  STREAMED_SUMS_BYTES = 128 << 10,
+  // With 8 rows, prefetching took 768 x 3072 from 65 to 105 GFLOP/s on two cores. With 32, blocks
+  // that are packed do better.
+  PREFETCHING_LEAST_ROWS = 5,
+  PREFETCHING_MOST_ROWS = 20,
+  PREFETCHED_BLOCK_UNITS = 16,
+  STREAMED_SUMS_BYTES = 256 << 10,
   STREAMED_SPLITS = 16,
-  STREAMED_SPLIT_UNITS = 64, // For each row.
-  // Summing a vector's lanes costs several steps, so each row needs this much depth to pay for it.
+  STREAMED_SPLIT_UNITS = 64, // For each row,
+  STREAMED_SPLIT_ROWS = 4,   // up to this many.
+                           // Summing a vector's lanes costs several steps, so each row needs this
+                           // much depth to pay for it.
   ALONG_DEPTH_PER_ROW = 8,
   ALONG_COLUMNS_PER_TASK = 1024,
   ALONG_SPLIT_UNITS = 8192,

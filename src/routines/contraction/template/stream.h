@@ -20,18 +20,37 @@ INLINE bool has_every_tile(Format format) {
   return VECTOR_BYTES > 16 && format_table[format].is_verbatim;
 }
 
+// The next block's rows, which tiles prefetch in the order of memory, `step` bytes at each
+// position.
+typedef struct {
+  const char *row;
+  int64_t row_bytes, row_stride, step;
+  int64_t done;
+} NextRows;
+
+// Takes what a tile of this depth prefetches, and returns its start.
+INLINE const char *take_next_rows(NextRows *next, int64_t depth) {
+  const char *start = next->row + next->done;
+  next->done += next->step * depth;
+  if (next->done < next->row_bytes) return start;
+  next->done = 0;
+  next->row += next->row_stride;
+  return start;
+}
+
 // One tile, at `column`, whose last vector has `last_lines` columns.
 INLINE void across_tile(Format format, int rows, int vectors, const Stream *s, int64_t column,
-                        int64_t last_lines, bool adds) {
+                        int64_t last_lines, bool adds, NextRows *next) {
   Arithmetic arithmetic = stream_arithmetic(format);
   int64_t unit = format_unit_bytes(format), lanes = format_lanes(format);
   int64_t load_bytes = lanes * format_bytes(format);
   Vec sums[TILE_ROWS][ACROSS_VECTORS] = {0};
   const char *left = s->left, *right = s->right + column * format_bytes(format);
+  const char *wanted = rows > 2 ? take_next_rows(next, s->depth) : NULL;
   for (int64_t k = s->depth; k > 0; k--, left += s->left_step, right += s->right_stride) {
+    if (rows > 2) __builtin_prefetch(wanted += next->step, 0, 2);
     Vec columns[ACROSS_VECTORS];
     UNROLLED for (int v = 0; v < vectors; v++) {
-
       columns[v] =
           load_along(format, right + v * load_bytes, v == vectors - 1 ? last_lines : lanes);
     }
@@ -51,24 +70,24 @@ INLINE void across_tile(Format format, int rows, int vectors, const Stream *s, i
   }
 }
 
-INLINE void across_rows(Format format, int rows, const Stream *s, bool adds) {
+INLINE void across_rows(Format format, int rows, const Stream *s, bool adds, NextRows *next) {
   int vectors = rows <= 2 ? ACROSS_VECTORS : TILE_VECTORS;
   int64_t lanes = format_lanes(format), column = 0, rest = s->columns & (lanes - 1);
   for (; column + vectors * lanes <= s->columns; column += vectors * lanes)
-    across_tile(format, rows, vectors, s, column, lanes, adds);
+    across_tile(format, rows, vectors, s, column, lanes, adds, next);
   if (!has_every_tile(format)) {
     for (; column < s->columns; column += lanes)
-      across_tile(format, rows, 1, s, column, min64(lanes, s->columns - column), adds);
+      across_tile(format, rows, 1, s, column, min64(lanes, s->columns - column), adds, next);
     return;
   }
   for (; vectors > 2 && column + 2 * lanes <= s->columns; column += 2 * lanes)
-    across_tile(format, rows, 2, s, column, lanes, adds);
+    across_tile(format, rows, 2, s, column, lanes, adds, next);
   if (s->columns - column > lanes)
-    across_tile(format, rows, 2, s, column, rest, adds);
+    across_tile(format, rows, 2, s, column, rest, adds, next);
   else if (s->columns - column == lanes)
-    across_tile(format, rows, 1, s, column, lanes, adds);
+    across_tile(format, rows, 1, s, column, lanes, adds, next);
   else if (rest)
-    across_tile(format, rows, 1, s, column, rest, adds);
+    across_tile(format, rows, 1, s, column, rest, adds, next);
 }
 
 INLINE int across_strip_rows(Format format, int64_t remaining) {
@@ -76,34 +95,51 @@ INLINE int across_strip_rows(Format format, int64_t remaining) {
   return remaining >= 4 ? 4 : remaining >= 2 ? 2 : 1;
 }
 
-// A block is a few rows of the right operand, which are swept together from end to end. They lie
-// far apart, and the next block takes the row after each: memory then sees a few long streams,
-// which is what its prefetchers serve best.
-INLINE void across_entry(Format format, const Stream *stream, int64_t entry) {
-  int64_t blocks = stream->blocks;
-  Stream s = {.columns = stream->columns,
-              .left_stride = stream->left_stride,
-              .left_step = blocks * stream->left_step,
-              .right_stride = blocks * stream->right_stride,
-              .sums_stride = stream->sums_stride};
-  for (int64_t k = 0; k < blocks; k++) {
-    s.depth = blocks == 1 ? stream->depth : ceil_div(stream->depth - k, blocks);
-    s.right = stream->right + entry * stream->entry_strides.right + k * stream->right_stride;
-    s.left = stream->left + entry * stream->entry_strides.left + k * stream->left_step;
-    s.sums = stream->sums + entry * stream->entry_strides.result;
-    for (int64_t remaining = stream->rows, rows; remaining > 0; remaining -= rows) {
-      rows = across_strip_rows(format, remaining);
-      switch (rows) {
-      case 1: across_rows(format, 1, &s, k > 0); break;
-      case 2: across_rows(format, 2, &s, k > 0); break;
-      case 3: across_rows(format, 3, &s, k > 0); break;
-      case 4: across_rows(format, 4, &s, k > 0); break;
-      case 5: across_rows(format, 5, &s, k > 0); break;
-      case TILE_ROWS: across_rows(format, TILE_ROWS, &s, k > 0); break;
-      }
-      s.left += rows * s.left_stride;
-      s.sums += rows * s.sums_stride;
+// Passes every strip of rows over one block.
+INLINE void across_block(Format format, Stream s, bool adds, NextRows next) {
+  for (int64_t remaining = s.rows, rows; remaining > 0; remaining -= rows) {
+    rows = across_strip_rows(format, remaining);
+    switch (rows) {
+    case 1: across_rows(format, 1, &s, adds, &next); break;
+    case 2: across_rows(format, 2, &s, adds, &next); break;
+    case 3: across_rows(format, 3, &s, adds, &next); break;
+    case 4: across_rows(format, 4, &s, adds, &next); break;
+    case 5: across_rows(format, 5, &s, adds, &next); break;
+    case TILE_ROWS: across_rows(format, TILE_ROWS, &s, adds, &next); break;
     }
+    s.left += rows * s.left_stride;
+    s.sums += rows * s.sums_stride;
+  }
+}
+
+// Spreads the prefetching of a block over all the tiles of the one before.
+INLINE NextRows next_rows(Format format, const Stream *block) {
+  int64_t strips = ceil_div(block->rows, across_strip_rows(format, 2L * TILE_ROWS));
+  int64_t tiles = strips * ceil_div(block->columns, (int64_t)TILE_VECTORS * format_lanes(format));
+  int64_t row_bytes = block->columns * format_bytes(format);
+  return (NextRows){block->right + block->depth * block->right_stride, row_bytes,
+                    block->right_stride,
+                    ceil_div(row_bytes, max64(tiles / block->depth, 1) * block->depth)};
+}
+
+// A block is a few rows of the right operand, which are swept together from end to end. Where
+// memory is the limit they lie far apart, and the next block takes the row after each: memory then
+// sees a few long streams, which is what its prefetchers serve best. With more to compute, a block
+// is adjacent rows, and prefetches the next.
+INLINE void across_entry(Format format, const Stream *stream, int64_t entry) {
+  int64_t blocks = stream->blocks, adjacent = stream->adjacent_rows;
+  int64_t spacing = adjacent ? 1 : blocks;
+  Stream s = *stream;
+  s.left_step *= spacing;
+  s.right_stride *= spacing;
+  s.sums += entry * stream->entry_strides.result;
+  for (int64_t k = 0; k < blocks; k++) {
+    int64_t first = adjacent ? k * adjacent : k, rest = stream->depth - first;
+    s.depth = adjacent ? min64(adjacent, rest) : blocks == 1 ? rest : ceil_div(rest, blocks);
+    s.right = stream->right + entry * stream->entry_strides.right + first * stream->right_stride;
+    s.left = stream->left + entry * stream->entry_strides.left + first * stream->left_step;
+    bool prefetches = adjacent && k + 1 < blocks;
+    across_block(format, s, k > 0, prefetches ? next_rows(format, &s) : (NextRows){s.right, 1});
   }
 }
 
