@@ -1,11 +1,14 @@
 """Arrays under JAX: transfers, views, donation and memories."""
 
+import ctypes
+
 import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental.layout import Format, Layout
 from numpy.testing import assert_array_equal
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -153,3 +156,19 @@ def test_memory_statistics(device):
 def test_running_out_of_memory_is_an_error():
     with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
         jnp.ones((1 << 24, 1 << 24)).block_until_ready()
+
+
+@pytest.mark.parametrize("major_to_minor", [(2, 1, 0), (1, 0, 2), (0, 2, 1)])
+def test_an_array_lies_in_the_order_that_it_is_given(major_to_minor):
+    values = np.arange(2 * 3 * 50, dtype=np.float32).reshape(2, 3, 50)
+    wanted = Format(Layout(major_to_minor), jax.sharding.SingleDeviceSharding(jax.devices()[0]))
+    array = jax.device_put(values, wanted)
+    assert array.format.layout.major_to_minor == major_to_minor
+    stored = ctypes.string_at(array.unsafe_buffer_pointer(), values.nbytes)
+    assert stored == values.transpose(major_to_minor).tobytes()
+    np.testing.assert_array_equal(array, values)
+    np.testing.assert_array_equal(array.sum(1), values.sum(1))
+
+    doubled = jax.jit(lambda x: 2 * x, out_shardings=wanted, donate_argnums=0)(array)
+    assert doubled.format.layout.major_to_minor == major_to_minor
+    np.testing.assert_array_equal(doubled, 2 * values)

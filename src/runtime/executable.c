@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include "graph/sharding.h"
+#include "runtime/layout.h"
 #include "runtime/write_back.h"
 
 #include <stdlib.h>
@@ -28,6 +29,11 @@ static sy_sharding describe_sharding(Arena *arena, const Port *port, int rank, i
   return (sy_sharding){grid.dims.at, grid.unreduced, grid.replicated, grid.partitions.at};
 }
 
+static const int64_t *describe_order(Arena *arena, Ints order) {
+  if (layout_is_row_major(&(sy_layout){order.at}, order.count)) return NULL;
+  return ints_copy(arena, order).at;
+}
+
 static sy_port *describe_ports(Arena *arena, const Port *ports, Nodes nodes, Nodes wholes,
                                int partitions, size_t *bytes) {
   sy_port *described = NEW(arena, sy_port, nodes.count);
@@ -38,6 +44,7 @@ static sy_port *describe_ports(Arena *arena, const Port *ports, Nodes nodes, Nod
         .whole_shape = copy_shape(arena, wholes.at[i]->shape),
         .sharding = describe_sharding(arena, &ports[i], node_rank(nodes.at[i]), partitions),
         .memory_kind = copy_name(arena, ports[i].memory_kind),
+        .minor_to_major = describe_order(arena, ports[i].layout),
         .alias = NO_ALIAS};
     *bytes += (size_t)shape_bytes(nodes.at[i]->shape);
   }
