@@ -79,3 +79,7 @@ def test_a_sharded_program(tmp_path):
     assert "diverge: dot(f32[8,64], f32[8,64]) at " in done.stdout, done.stderr
     assert "sharded.hlo:5" in done.stdout
     assert "needs two devices" in refuse("compare", path, "--device", "host-4")
+
+
+def test_bf16_products_are_those_of_a_tpu(compare):
+    assert compare(lambda x, w: x @ w, "--bf16", "--exact").split() == ["0:", "f32[8,64]", "equal"]

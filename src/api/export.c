@@ -47,7 +47,7 @@ static void export_program(void *context) {
   Processor processor = processor_find(arena, asked->cpu);
   settings_resolve(&settings, processor.isa);
   request->plan_arena.guard = arena->guard;
-  Module module = module_in(arena, request->program);
+  Module module = module_as_asked(module_in(arena, request->program), &settings.asked);
   Exported exported =
       export_compile(&request->plan_arena, &module, asked->name ? asked->name : file_name,
                      processor, settings.compiler);

@@ -95,6 +95,7 @@ static const Flag flags[] = {
   {"-O0",              "",        COMPILING, SWITCH,  FIELD(compile.unoptimized),     "Turn every pass off, constant folding included"},
   {"--disable-pass",   "NAME",    COMPILING, PASS,    FIELD(compile.disabled_passes), "Turn one pass off; may be repeated"},
   {"--fusion-limit",   "N",       BUILDING,  COUNT,   FIELD(compile.fusion_limit),    "Put at most N ops in a kernel"},
+  {"--bf16",           "",        COMPILING, SWITCH,  FIELD(compile.bf16_products),   "Multiply f32 dots and convolutions in bf16, summing in f32"},
   {"--lift-constants", "",        COMPILING, SWITCH,  FIELD(compile.lift_constants),  "Hide the values of constants from the optimiser"},
   {"--dump",           "DIR",     COMPILING, STRING,  FIELD(compile.dump_directory),  "Write each stage of compilation to DIR"},
   {0},
