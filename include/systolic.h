@@ -87,7 +87,7 @@ typedef struct sy_device sy_device; // Belongs to its client.
 
 // Opens the devices that `name` stands for. NULL means $SYSTOLIC_DEVICE, or else "host": this
 // machine's CPU as one device. "host-8" is the same CPU as eight, and "v5e-8" or "v5p:4x4x8" is a
-// virtual TPU slice.
+// virtual TPU slice. "tpu" and "pjrt:PATH" are real devices (systolic_hardware.h).
 // Under mpirun, the ranks share several devices out, and this waits for them all. They must then
 // run the programs that they have in common in the same order.
 SY_FALLIBLE sy_client_create(const char *name, sy_client **out_client);
@@ -162,7 +162,8 @@ SY_API void sy_buffer_release(sy_buffer *buffer);
 
 SY_API sy_shape sy_buffer_shape(const sy_buffer *buffer);
 SY_API sy_device *sy_buffer_device(const sy_buffer *buffer);
-// The elements as they are stored, without a copy.
+// The elements as they are stored, without a copy. Those of a PJRT device are copied to the host at
+// the first call, which gives NULL if that fails; sy_buffer_read says why.
 SY_API const void *sy_buffer_data(const sy_buffer *buffer);
 // Copies the elements out. `size` must be that of the shape.
 SY_FALLIBLE sy_buffer_read(const sy_buffer *buffer, void *data, size_t size);
@@ -237,7 +238,8 @@ typedef struct sy_call {
 
 typedef struct sy_handler {
   // Reads the operands and writes the results; `data` parallels `call->shapes`. Runs on the thread
-  // that called sy_execute, whose options supply `context`, and may use the library.
+  // that called sy_execute, whose options supply `context`, and may use the library. Over PJRT
+  // it may run on the plugin's thread instead, while that one waits.
   sy_status (*run)(void *state, void *context, const sy_call *call, void *const *data);
   void *state;
   void (*release)(void *state); // Optional. Called when the executable goes.

@@ -2,6 +2,7 @@
 #include "cli/memory.h"
 #include "cli/profile.h"
 #include "systolic_cache.h"
+#include "systolic_hardware.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,8 +21,11 @@ static void report(const Job *job, double first, double *times, int count) {
   double median = times[count / 2];
   const sy_device_info *device = sy_device_describe(job->device);
   const sy_cost *cost = sy_executable_cost(job->executable);
-  printf("device     %s (%s, %d thread%s)\n", device->kind, device->isa, device->threads,
-         device->threads == 1 ? "" : "s");
+  if (sy_client_plugin(job->client))
+    printf("device     %s, through the plugin %s\n", device->kind, sy_client_plugin(job->client));
+  else
+    printf("device     %s (%s, %d thread%s)\n", device->kind, device->isa, device->threads,
+           device->threads == 1 ? "" : "s");
   printf("read       %s\n", format_time(job->read_seconds).text);
   printf("compile    %s\n", format_time(job->compile_seconds).text);
   if (sy_client_cache_stats(job->client).disk_hits)
@@ -30,8 +34,9 @@ static void report(const Job *job, double first, double *times, int count) {
   printf("run        %s (median of %d; the fastest took %s)\n", format_time(median).text, count,
          format_time(times[0]).text);
   double rate = job->signature->device_count / median * 1e-9;
-  printf("rate       %.2f GFLOP/s, %.2f GB/s%s\n", cost->flops * rate, cost->bytes_moved * rate,
-         cost->has_loops ? " (counting the body of each loop once)" : "");
+  if (cost->flops + cost->bytes_moved > 0) // Some plugins do not count.
+    printf("rate       %.2f GFLOP/s, %.2f GB/s%s\n", cost->flops * rate, cost->bytes_moved * rate,
+           cost->has_loops ? " (counting the body of each loop once)" : "");
 }
 
 static sy_status measure(Job *job, const Options *options, double *times) {

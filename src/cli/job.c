@@ -105,8 +105,11 @@ sy_status job_execute(Job *job, double *out_seconds) {
 }
 
 sy_status job_join_results(Job *job) {
-  for (int i = 0; i < job->signature->result_count; i++)
+  for (int i = 0; i < job->signature->result_count; i++) {
     TRY(sy_join_result(job->executable, i, 0, job->result_shards, &job->results[i]));
+    if (sy_client_plugin(job->client) && !sy_buffer_data(job->results[i]))
+      return sy_status_make(SY_UNAVAILABLE, "result %d cannot be copied from its device", i);
+  }
   return NULL;
 }
 

@@ -7,9 +7,6 @@
 #include "pjrt/portable.h"
 #include "pjrt/wire.h"
 
-// Past this, libtpu wants the parameters in a tuple.
-enum { MOST_FLAT_TPU_PARAMETERS = 2000 };
-
 static bool can_alias(const Function *entry, const int *aliases, int parameter, int result) {
   Shape shape = entry->parameters.at[parameter]->shape;
   return aliases[result] == NO_ALIAS && shape_bytes(shape) &&
@@ -40,9 +37,8 @@ static Bytes options_for(Arena *arena, const sy_executable *executable, Ints dev
   const Connection *c = executable->client->connection;
   int *ids = NEW(arena, int, device_ids.count);
   for (int i = 0; i < device_ids.count; i++) ids[i] = c->devices[device_ids.at[i]].id;
-  bool is_tupled = !strcmp(c->platform, "tpu") &&
-                   executable->loaded->boundary.parameters.count > MOST_FLAT_TPU_PARAMETERS;
-  return write_compile_options(arena, ids, device_ids.count, is_tupled);
+  return write_compile_options(arena, c->platform, ids, device_ids.count,
+                               executable->loaded->boundary.parameters.count);
 }
 
 static PJRT_Program as_program(Bytes text) {

@@ -11,4 +11,5 @@ Bytes wire_pack(Arena *arena, const struct ProtobufCMessage *message);
 Bytes write_assignment(Arena *arena, int replicas, int partitions, const int *devices);
 
 // For a program that has a replica on each of `devices`.
-Bytes write_compile_options(Arena *arena, const int *devices, int count, bool is_tupled);
+Bytes write_compile_options(Arena *arena, const char *platform, const int *devices, int count,
+                            int parameter_count);

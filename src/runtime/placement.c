@@ -32,9 +32,9 @@ sy_device **choose_devices(Arena *arena, sy_client *client, int replicas, int pa
   long long count = (long long)replicas * partitions;
   if (asked->devices ? asked->device_count != count : client->device_count < count)
     fail(arena, SY_INVALID_ARGUMENT,
-         "the program needs %lld devices (%d replicas x %d partitions), but has %d; try host-%lld",
-         count, replicas, partitions, asked->devices ? asked->device_count : client->device_count,
-         count);
+         "the program needs %lld devices (%d replicas x %d partitions), but has %d%s", count,
+         replicas, partitions, asked->devices ? asked->device_count : client->device_count,
+         client->connection ? "" : arena_format(arena, "; try host-%lld", count));
   sy_device **devices = NEW(arena, sy_device *, count);
   bool *taken = NEW(arena, bool, asked->devices ? client->device_count : 0);
   int share = client->device_count / client->ranks.count;

@@ -1,7 +1,9 @@
 // The C API on a PJRT plugin with four devices: our own, or the one that the argument names.
+#include "systolic_builder.h"
 #include "systolic_hardware.h"
 #include "systolic_tasks.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -123,16 +125,31 @@ static void only_what_is_given_away_is_overwritten(void **state) {
   sy_executable_release(add);
 }
 
+static void single_operations_keep_nan(void **state) {
+  (void)state;
+  sy_buffer *x[2] = {one_to_four(first_device())}, *result;
+  OK(sy_buffer_create(first_device(), FOUR, (float[]){NAN, 0, 5, 0}, &x[1]));
+  for (int i = 0; i < 2; i++) {
+    OK(sy_run_operation(&(sy_operation){SY_OP_MAXIMUM}, (sy_buffer *[]){x[i], x[!i]}, 2, &result));
+    const float *found = sy_buffer_data(result);
+    assert_true(isnan(found[0]) && found[1] == 2 && found[2] == 5);
+    sy_buffer_release(result);
+  }
+  for (int i = 0; i < 2; i++) sy_buffer_release(x[i]);
+}
+
 static void tasks_spread_over_the_devices_and_survive_one(void **state) {
   (void)state;
   enum { TASK_COUNT = 8 };
   sy_executable *add = compile(ACCUMULATE, NULL);
   sy_buffer *x = one_to_four(first_device()), *sum;
   sy_queue *queue;
-  OK(sy_queue_create(client, &(sy_queue_options){.placement = SY_PLACE_ROUND_ROBIN, .no_stealing = true}, &queue));
+  OK(sy_queue_create(
+      client, &(sy_queue_options){.placement = SY_PLACE_ROUND_ROBIN, .no_stealing = true}, &queue));
   OK(sy_device_set_state(sy_client_device(client, 2), SY_DEVICE_MAINTENANCE));
   sy_task *tasks[TASK_COUNT];
-  for (int i = 0; i < TASK_COUNT; i++) OK(sy_submit(queue, add, (sy_buffer *[]){x, x}, 2, NULL, &tasks[i]));
+  for (int i = 0; i < TASK_COUNT; i++)
+    OK(sy_submit(queue, add, (sy_buffer *[]){x, x}, 2, NULL, &tasks[i]));
   unsigned used = 0;
   for (int i = 0; i < TASK_COUNT; i++) {
     OK(sy_task_wait(tasks[i], &sum, 1));
@@ -276,6 +293,7 @@ int main(int count, char **words) {
       cmocka_unit_test(arrays_go_there_and_back),
       cmocka_unit_test(borrowed_memory_is_given_back_once),
       cmocka_unit_test(only_what_is_given_away_is_overwritten),
+      cmocka_unit_test(single_operations_keep_nan),
       cmocka_unit_test(tasks_spread_over_the_devices_and_survive_one),
       cmocka_unit_test(sharded_programs_run_on_the_devices_asked_for),
       cmocka_unit_test(tokens_and_outfeeds_need_nothing_of_the_plugin),
