@@ -2,6 +2,7 @@
 
 #include "cli/memory.h"
 #include "systolic_cache.h"
+#include "systolic_hardware.h"
 
 #include <stdio.h>
 #include <stdlib.h>
