@@ -98,3 +98,19 @@ def test_only_an_output_that_is_written_whole_needs_no_filling(run, first, end, 
 
     steps = run(rows, sample(30))
     assert sum(step.endswith(": result0") for step in steps) == fills
+
+
+@pytest.mark.parametrize(("neighbour", "is_packed"), [(1, True), (7, False)])
+def test_a_list_of_scalars_becomes_lanes(run, tmp_path, neighbour, is_packed):
+    def loss(rates, inputs):
+        def step(state, x):
+            pulls = [jnp.tanh(r * state[(i - 1) * neighbour % 20] + x) for i, r in enumerate(rates)]
+            return [
+                0.9 * s + 0.01 * i * p for i, (s, p) in enumerate(zip(state, pulls, strict=True))
+            ], state[3]
+
+        last, seen = lax.scan(step, [jnp.float32(i / 20) for i in range(20)], inputs)
+        return sum(last) + seen.sum()
+
+    run(jax.value_and_grad(loss), list(sample(20)), sample(40), tolerance=1e-4)
+    assert ("div f32x20" in (tmp_path / "plan.txt").read_text()) == is_packed

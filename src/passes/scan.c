@@ -14,8 +14,11 @@ static void count_users(Scan *scan) {
   const bool *tested = find_needed(arena, test, test->results, NULL, KEEP_EFFECTS);
   int *users = scan->users = NEW(arena, int, body->nodes.count);
   EACH (result, body->results) users[(*result)->id]++;
-  for (int i = 0; i < test->parameters.count; i++)
-    users[body->parameters.at[i]->id] += tested[test->parameters.at[i]->id];
+  scan->is_tested = NEW(arena, bool, body->parameters.count);
+  for (int i = 0; i < test->parameters.count; i++) {
+    scan->is_tested[i] = tested[test->parameters.at[i]->id];
+    users[body->parameters.at[i]->id] += scan->is_tested[i];
+  }
   EACH (node, body->nodes) {
     if (!live[(*node)->id]) continue;
     users[(*node)->id] += node_has_effects(*node);
@@ -47,7 +50,7 @@ static void analyse(Scan *scan) {
 
 static void edit_node(ScanEdit *edit, const Node *node, ScanRule *rule, void *context) {
   edit->b.source = edit->scan->outer->source = node->source;
-  Node *replacement = node->results.count == 1 ? rule(edit, node, context) : NULL;
+  Node *replacement = rule && node->results.count == 1 ? rule(edit, node, context) : NULL;
   if (replacement) edit->values[node->id] = replacement;
   if (edit->values[node->id]) return;
   Nodes operands = nodes_map(edit->b.arena, node->operands, edit->values);
@@ -55,22 +58,37 @@ static void edit_node(ScanEdit *edit, const Node *node, ScanRule *rule, void *co
   for (int i = 0; i < built.count; i++) edit->values[node->results.at[i]->id] = built.at[i];
 }
 
-void scan_edit(Scan *scan, ScanRule *rule, void *context) {
+ScanEdit scan_begin_edit(Scan *scan) {
   Arena *arena = scan->outer->arena;
   const Function *body = scan->body;
-  Source source = scan->outer->source;
-  ScanEdit edit = {scan, builder_begin_region(scan->outer, body->name),
-                   NEW(arena, Node *, body->nodes.count),
-                   .before = NEW(arena, Node *, body->nodes.count)};
+  ScanEdit edit = {
+      scan, builder_begin_region(scan->outer, body->name), NEW(arena, Node *, body->nodes.count),
+      LIST_NEW(arena, Nodes, body->results.count), NEW(arena, Node *, body->nodes.count)};
   EACH (parameter, body->parameters)
     edit.values[(*parameter)->id] = build_parameter(&edit.b, (*parameter)->shape);
-  EACH (node, body->nodes)
-    if (scan->users[(*node)->id] && (*node)->op != OP_RESULT)
-      edit_node(&edit, *node, rule, context);
+  return edit;
+}
+
+void scan_edit_nodes(ScanEdit *edit, ScanRule *rule, void *context) {
+  const Scan *scan = edit->scan;
+  Source source = scan->outer->source;
+  EACH (node, scan->body->nodes)
+    if (scan->users[(*node)->id] && (*node)->op != OP_RESULT) edit_node(edit, *node, rule, context);
   scan->outer->source = source;
-  Nodes next = nodes_map(arena, body->results, edit.values);
-  scan->body = builder_finish(&edit.b, nodes_join(arena, next, edit.next));
+}
+
+void scan_end_edit(ScanEdit *edit) {
+  Scan *scan = edit->scan;
+  for (int i = 0; i < scan->body->results.count; i++)
+    if (!edit->next.at[i]) edit->next.at[i] = edit->values[scan->body->results.at[i]->id];
+  scan->body = builder_finish(&edit->b, edit->next);
   analyse(scan);
+}
+
+void scan_edit(Scan *scan, ScanRule *rule, void *context) {
+  ScanEdit edit = scan_begin_edit(scan);
+  scan_edit_nodes(&edit, rule, context);
+  scan_end_edit(&edit);
 }
 
 void scan_edit_if_any(Scan *scan, bool (*applies)(const Scan *, const Node *), ScanRule *rule) {
@@ -205,6 +223,7 @@ bool scan_rewrite(Builder *b, const Node *draft, Nodes *values) {
   scan.body = draft->regions.at[1];
   analyse(&scan);
   scan_edit_if_any(&scan, is_second_counter, follow_counter);
+  CarriedLanes lanes = scan_pack_lanes(&scan);
   scan_split_dots(&scan);
   DeferredSums sums = scan_defer_sums(&scan);
   scan_work_ahead(&scan);
@@ -218,6 +237,7 @@ bool scan_rewrite(Builder *b, const Node *draft, Nodes *values) {
   Nodes last = nodes_copy(b->arena, build_values(b, loop));
   b->rewrite = rewrite;
   scan_add_sums(b, sums, last);
+  scan_unpack_lanes(b, lanes, last);
   *values = nodes_range(last, 0, draft->results.count);
   return true;
 }

@@ -21,8 +21,8 @@ typedef struct {
   // By id in the body:
   int *users; // 0 for a dead node. Results of the body, and the loop's test, count.
   Variation *variations;
-  // For the test, which takes the first carries:
-  const Function *test;
+  const Function *test; // It takes the first carries.
+  bool *is_tested;      // By carry.
 } Scan;
 
 // A body being written again.
@@ -30,14 +30,19 @@ typedef struct {
   Scan *scan;
   Builder b;
   Node **values; // By id in the old body: its node in the new one.
-  Nodes next;    // Of the added carries.
+  Nodes next;    // By carry; NULL for one whose next value is as it was.
   Node **before; // By id in the old body: its value before the loop, for one trip or all.
 } ScanEdit;
 
 // Gives the new version of a node whose operands have theirs, or NULL to keep it as it is.
 typedef Node *ScanRule(ScanEdit *edit, const Node *node, void *context);
 
-// Applies `rule` to each live node with one result, and makes the outcome the scan's body.
+ScanEdit scan_begin_edit(Scan *scan);
+// Builds the live nodes. `rule`, which may be NULL, sees those with one result.
+void scan_edit_nodes(ScanEdit *edit, ScanRule *rule, void *context);
+// Makes the outcome the scan's body.
+void scan_end_edit(ScanEdit *edit);
+// Those three in turn.
 void scan_edit(Scan *scan, ScanRule *rule, void *context);
 // The same without a context, unless the rule applies to no node.
 void scan_edit_if_any(Scan *scan, bool (*applies)(const Scan *, const Node *), ScanRule *rule);
@@ -59,6 +64,13 @@ static inline bool scan_can_hold(const Scan *scan, const Node *node) {
 
 // The rearrangements, in order.
 
+// Makes one array of many scalar carries that go through the same ops.
+typedef struct {
+  int carry, array, lane;
+} CarriedLane;
+typedef LIST(CarriedLane) CarriedLanes;
+CarriedLanes scan_pack_lanes(Scan *scan);
+void scan_unpack_lanes(Builder *b, CarriedLanes lanes, Nodes last);
 // Splits a dot of a concatenation, such as [x, h] @ w, if that frees a part from the recurrence.
 void scan_split_dots(Scan *scan);
 // Does work that only depends on the trip's number before the loop, for all trips at once.
