@@ -115,6 +115,7 @@ static inline sy_buffer *counting_on(int id) {
 static inline void open_rig(const char *name, sy_queue_options options) {
   memset(&rig, 0, sizeof rig);
   pthread_mutex_init(&rig.lock, NULL);
+  for (int i = 0; i < COUNT_OF(rig.jobs); i++) rig.jobs[i].label = (char)i;
   if (options.aging_seconds == 0) options.aging_seconds = NEVER;
   ok(sy_client_create(name, &rig.client));
   ok(sy_queue_create(rig.client, &options, &rig.queue));
@@ -167,10 +168,7 @@ static inline sy_status try_submit(sy_task_options options) {
   return sy_submit(rig.queue, rig.twice, &rig.x, 1, &options, NULL);
 }
 
-static inline Job *job(char label) {
-  rig.jobs[(int)label].label = label;
-  return &rig.jobs[(int)label];
-}
+static inline Job *job(char label) { return &rig.jobs[(int)label]; }
 
 static inline sy_task *submit_mark(char label, sy_task_options options) {
   options.context = job(label);
