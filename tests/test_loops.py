@@ -103,6 +103,8 @@ def test_only_an_output_that_is_written_whole_needs_no_filling(run, first, end, 
 @pytest.mark.parametrize(("neighbour", "is_packed"), [(1, True), (7, False)])
 def test_a_list_of_scalars_becomes_lanes(run, tmp_path, neighbour, is_packed):
     def loss(rates, inputs):
+        rates = list(rates)
+
         def step(state, x):
             pulls = [jnp.tanh(r * state[(i - 1) * neighbour % 20] + x) for i, r in enumerate(rates)]
             return [
@@ -112,5 +114,5 @@ def test_a_list_of_scalars_becomes_lanes(run, tmp_path, neighbour, is_packed):
         last, seen = lax.scan(step, [jnp.float32(i / 20) for i in range(20)], inputs)
         return sum(last) + seen.sum()
 
-    run(jax.value_and_grad(loss), list(sample(20)), sample(40), tolerance=1e-4)
+    run(jax.value_and_grad(loss), sample(20), sample(40), tolerance=1e-4)
     assert ("div f32x20" in (tmp_path / "plan.txt").read_text()) == is_packed
