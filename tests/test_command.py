@@ -281,3 +281,11 @@ def test_both_libraries_run_the_minimal_example(example):
     native = {**os.environ, "SYSTOLIC_EXECUTOR": "native"}
     assert call(example, "p.hlo", "x.npy", "z.npy", env=native).returncode == 0
     np.testing.assert_array_equal(np.load("z.npy"), X - X * X)
+
+
+@pytest.mark.parametrize("device", ["v5e-4", "host-4"])
+def test_the_service_example_survives_a_failed_device(device):
+    done = call("serve", device)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "device 2 has failed" in done.stdout
+    assert int(re.search(r"(\d+) right answers, \d+ errors, 0 mistakes", done.stdout)[1]) >= 392

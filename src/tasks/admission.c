@@ -92,6 +92,8 @@ static bool ports_match(const sy_port *a, int a_count, const sy_port *b, int b_c
 
 sy_status check_fallback(const sy_executable *executable, const sy_executable *fallback) {
   const sy_signature *own = &executable->signature, *other = &fallback->signature;
+  if (fallback->ownership.owners)
+    return sy_status_make(SY_UNIMPLEMENTED, "the fallback spans several ranks");
   if (own->device_count == other->device_count &&
       ports_match(own->parameters, own->parameter_count, other->parameters,
                   other->parameter_count) &&

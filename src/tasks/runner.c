@@ -1,7 +1,6 @@
 // The threads that run tasks. A paused task keeps its runner, so there is one for each active task.
 #include "tasks/queue.h"
 
-#include "api/execute.h"
 #include "base/futex.h"
 #include "base/trace.h"
 
@@ -21,7 +20,7 @@ struct Runner {
   Runner *next, *next_idle;
   pthread_t thread;
   bool is_in_burst; // Whether its latest task came soon after the one before.
-  bool is_alone; // Whether no task was active when it came to rest.
+  bool is_alone;    // Whether no task was active when it came to rest.
 };
 
 static sy_task *task_of(Supervisor *supervisor) {
@@ -67,36 +66,34 @@ static bool reused_inputs(const sy_task *task, const sy_signature *signature) {
   return true;
 }
 
-// Without another executable, falling back means the same code in the devices' host memory.
-static sy_status run_in_host_memory(sy_task *task, sy_execute_options *options) {
-  sy_device *twins[task->width];
-  for (int i = 0; i < task->width; i++) twins[i] = task->site[i]->host;
-  options->devices = twins;
-  return executable_run(task->executable, task->arguments, options, task->results);
-}
-
-static sy_status execute(sy_task *task) {
-  if (task->is_on_host) TRY(fallback_prepare(task));
-  bool uses_fallback = task->is_on_host && task->fallback;
-  sy_executable *executable = uses_fallback ? task->fallback : task->executable;
-  Site site = uses_fallback ? executable->signature.devices : task->site;
+// Admission has checked the inputs, so this is the rest of sy_execute.
+static sy_status execute(sy_task *task, sy_executable *executable, Site site) {
+  Health *health = executable->client->health;
+  bool is_on_devices = site[0] == site[0]->owner;
+  if (is_on_devices && health->is_troubled) TRY(health_admit(health, site, task->width));
   TRY(inputs_stage(task, executable, site));
   inputs_hand_over(task, !task->retries_left);
   sy_execute_options options = {.donate = task->donations,
                                 .cancellation =
                                     (const sy_cancellation *)&task->supervisor.is_cancelled,
                                 .context = task->context,
-                                .devices = executable_is_movable(executable) ? site : NULL};
-  // A plugin does not tell when it calls the host.
-  task->has_called |= !task->queue->is_native && executable->cost.host_call_count;
-  TRY(task->is_on_host && !uses_fallback
-          ? run_in_host_memory(task, &options)
-          : sy_execute(executable, task->arguments, task->input_count, &options, task->results,
-                       task->result_count));
+                                .devices = site};
+  // A plugin's calls to the host do not pass the supervisor.
+  task->has_called |= !executable->program && executable->cost.host_call_count;
+  TRY(executable_run(executable, task->arguments, &options, task->results));
   bool reused = reused_inputs(task, &executable->signature);
   task->report.peak_bytes =
       memory_needed(executable) - (reused ? executable->cost.aliased_bytes : 0);
   return NULL;
+}
+
+// Without another executable, falling back means the same code in the devices' host memory.
+static sy_status execute_on_host(sy_task *task) {
+  TRY(fallback_prepare(task));
+  if (task->fallback) return execute(task, task->fallback, task->fallback->signature.devices);
+  sy_device *twins[task->width];
+  for (int i = 0; i < task->width; i++) twins[i] = task->site[i]->host;
+  return execute(task, task->executable, twins);
 }
 
 // A run that was stopped gives no results, even if it did not notice.
@@ -127,7 +124,9 @@ static sy_status attempt(sy_task *task) {
     queue_stop(task->queue, task, STOP_TIMEOUT);
     queue_unlock(task->queue);
   }
-  sy_status status = task->stop ? NULL : execute(task);
+  sy_status status = task->stop         ? NULL
+                     : task->is_on_host ? execute_on_host(task)
+                                        : execute(task, task->executable, task->site);
   supervisor_install(NULL);
   int64_t paused = task->paused_nanoseconds - paused_before;
   task->attempt_nanoseconds = max64(clock_nanoseconds() - start - paused, 1);
@@ -138,8 +137,8 @@ static sy_status attempt(sy_task *task) {
   return status;
 }
 
-// A thread that has yielded its core cannot be woken to take it back. So it spins only in a burst of
-// tasks, and never while another task could be given that core.
+// A thread that has yielded its core cannot be woken to take it back. So it spins only in a burst
+// of tasks, and never while another task could be given that core.
 static void idle(Runner *runner) {
   int64_t start = clock_nanoseconds();
   Spin spin = {SPIN_NANOSECONDS, .yields = true};

@@ -1,0 +1,48 @@
+// Tasks over PJRT, with this library's own plugin as the device.
+#include "../unit/task_fixture.h"
+
+#include <stdlib.h>
+
+static int open_plugin(void **state) {
+  (void)state;
+  setenv("SYSTOLIC_DEVICE", "host-2", 1);
+  open_rig("pjrt:" OWN_PLUGIN, (sy_queue_options){0});
+  return 0;
+}
+
+static void tasks_move_and_pass_results(void **state) {
+  (void)state;
+  ok(sy_device_inject_fault(device(0), (sy_fault){.is_lasting = true}));
+  sy_task *moved = submit(rig.twice, WITH(.recovery = SY_RECOVER_MOVE));
+  sy_task *next = submit_on(rig.twice, NULL, WITH(.sources = &(sy_source){moved, 0}));
+  assert_int_equal(gives(moved, 2).copied_bytes, 16);
+  assert_int_equal(gives(next, 4).device, 1);
+}
+
+static void a_task_falls_back_with_its_handlers(void **state) {
+  (void)state;
+  ok(sy_host_set_online(rig.client, 0, false));
+  sy_task *task = submit_mark('a', WITH(.recovery = SY_RECOVER_HOST));
+  assert_int_equal(gives(task, 2).device, -1);
+  expect_log("a");
+  ok(sy_host_set_online(rig.client, 0, true));
+  gives(submit_on(rig.twice, NULL, WITH(.sources = &(sy_source){task, 0})), 4);
+}
+
+static void a_cancelled_run_gives_no_results(void **state) {
+  (void)state;
+  fails(try_submit(WITH(.features = "preemption")), SY_FAILED_PRECONDITION, "preemption");
+  sy_task *task = submit_gated('a', WITH(0));
+  sy_task_cancel(task);
+  open_gate('a');
+  fails(outcome(task), SY_CANCELLED, "");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test_setup_teardown(tasks_move_and_pass_results, open_plugin, close_rig),
+      cmocka_unit_test_setup_teardown(a_task_falls_back_with_its_handlers, open_plugin, close_rig),
+      cmocka_unit_test_setup_teardown(a_cancelled_run_gives_no_results, open_plugin, close_rig),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
