@@ -181,6 +181,10 @@ const Slice *slice_stand_in(Arena *arena, int device_count) {
   return slice;
 }
 
+static bool have_one_shape(const Slice *a, const Slice *b) {
+  return memcmp(a->dims, b->dims, sizeof a->dims) == 0;
+}
+
 Slices slice_reorderings(Arena *arena, const Slice *slice) {
   static const int orders[][3] = {{1, 0, 2}, {2, 0, 1}, {0, 2, 1}, {1, 2, 0}, {2, 1, 0}};
   Slices others = {0};
@@ -190,9 +194,9 @@ Slices slice_reorderings(Arena *arena, const Slice *slice) {
       other.dims[axis] = slice->dims[orders[i][axis]];
       other.wraps[axis] = slice->wraps[orders[i][axis]];
     }
-    bool is_new = memcmp(other.dims, slice->dims, sizeof other.dims) && other.dims[0] > 1 &&
+    bool is_new = !have_one_shape(&other, slice) && other.dims[0] > 1 &&
                   (other.dims[1] > 1 || other.dims[2] == 1);
-    EACH (known, others) is_new = is_new && memcmp(other.dims, known->dims, sizeof other.dims);
+    EACH (known, others) is_new = is_new && !have_one_shape(&other, known);
     if (is_new) PUSH(arena, &others, other);
   }
   return others;
