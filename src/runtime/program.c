@@ -4,6 +4,7 @@
 #include "runtime/program.h"
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/pool.h"
 #include "base/trace.h"
 #include "passes/pipeline.h"
@@ -66,7 +67,7 @@ static int by_size_descending(const void *left, const void *right) {
 static void compile_task(void *context, int64_t begin, int64_t end, int worker) {
   (void)begin, (void)end, (void)worker;
   Batch *batch = context;
-  for (int i; (i = atomic_fetch_add(&batch->next, 1)) < batch->count;) {
+  for (int i; checkpoint() && (i = atomic_fetch_add(&batch->next, 1)) < batch->count;) {
     sy_status status = compile_kernel(batch->program, batch->kernels[i]), none = NULL;
     if (!atomic_compare_exchange_strong(&batch->failure, &none, status)) sy_status_free(status);
   }
@@ -222,8 +223,15 @@ size_t program_workspace_bytes(const Program *program, int local_count) {
   return plan_workspace_bytes(&program->planned.plan, &program->kernels, local_count);
 }
 
+// Kernels that a cancellation leaves out are compiled once they have been interpreted for long.
+static void compile_for_run(Program *program, const ProgramRun *run) {
+  Interrupt interrupt = interrupt_for(run->cancelled);
+  current_interrupt = run->cancelled ? &interrupt : NULL;
+  sy_status_free(compile_kernels(program, program->runs++ ? EXPECTED_REPEATS : 1));
+  current_interrupt = NULL;
+}
+
 sy_status program_run(Program *program, const ProgramRun *run) {
-  if (program->executor == EXECUTOR_AUTO && program->runs < 2)
-    sy_status_free(compile_kernels(program, program->runs++ ? EXPECTED_REPEATS : 1));
+  if (program->executor == EXECUTOR_AUTO && program->runs < 2) compile_for_run(program, run);
   return plan_run(&program->planned.plan, &program->kernels, run);
 }
