@@ -103,6 +103,7 @@ accuracy: venv
 bench: venv
 	$(BUILD)/bench_matmul
 	.venv/bin/python bench/compile_scaling.py $(BUILD)/systolic
+	.venv/bin/python bench/cache_start.py $(BUILD)/systolic examples/transformer.mlir
 	JAX_PLATFORMS=systolic .venv/bin/python bench/eager.py
 	JAX_PLATFORMS=systolic .venv/bin/python bench/sweep.py --command $(BUILD)/systolic
 

@@ -1,5 +1,6 @@
 """Shows how compile time grows with an unrolled program: compile_scaling.py PATH_OF_COMMAND"""
 
+import os
 import re
 import subprocess
 import sys
@@ -33,8 +34,9 @@ def unrolled_program(ops: int) -> str:
 
 
 def main() -> None:
+    os.environ["SYSTOLIC_CACHE"] = "off"
     for ops in (1_000, 10_000, 100_000):
-        command = [sys.argv[1], "bench", "-", "--time", "0.001"]
+        command = [sys.argv[1], "bench", "-", "--time", "0.001", "--no-steps"]
         done = subprocess.run(
             command, input=unrolled_program(ops), capture_output=True, text=True, check=True
         )

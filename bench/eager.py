@@ -53,6 +53,7 @@ def main() -> None:
     if len(sys.argv) > 1:
         print(time_first_calls(sys.argv[1:]))
         return
+    os.environ.setdefault("SYSTOLIC_CACHE", "off")
     names = choose_functions()
     ours, theirs = (
         float(

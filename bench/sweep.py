@@ -5,6 +5,7 @@ With --command, Systolic is also timed from C, through `systolic bench`.
 """
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -29,7 +30,7 @@ def best_time(call: Callable[[], object], clock: Callable[[], float], seconds: f
 
 
 def time_from_c(command: str, program: str, seconds: float) -> float:
-    arguments = [command, "bench", "-", "--time", str(seconds)]
+    arguments = [command, "bench", "-", "--time", str(seconds), "--no-steps"]
     report = subprocess.run(arguments, input=program, capture_output=True, text=True, check=True)
     value, unit = re.findall(r"fastest took ([\d.]+) (\w+)", report.stdout)[0]
     return float(value) * UNITS[unit]
@@ -66,6 +67,7 @@ def measure(case: Case, options: argparse.Namespace) -> float:
 
 
 def main() -> int:
+    os.environ.setdefault("SYSTOLIC_CACHE", "off")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases that match")
     parser.add_argument("--seconds", type=float, default=0.05, help="to spend on each timing")

@@ -48,6 +48,10 @@ typedef struct sy_peak {
 // Takes about a tenth of a second.
 SY_FALLIBLE sy_measure_peak(sy_peak *out_peak);
 
+// ---- Counters -----------------------------------------------------------------------------------
+
+// All of a client's counters, as a JSON object. Release it with sy_text_release.
+SY_FALLIBLE sy_client_counters(sy_client *client, char **out_json);
 
 #undef SY_FALLIBLE
 

@@ -1,4 +1,5 @@
 #include "runtime/client.h"
+#include "api/profile.h"
 #include "pjrt/backend.h"
 #include "pjrt/plugin_name.h"
 #include "runtime/executable_cache.h"
@@ -14,6 +15,7 @@ static sy_status open_named(const char *name, sy_client **out_client) {
 }
 
 sy_status sy_client_create(const char *name, sy_client **out_client) {
+  TRY(profile_from_environment());
   if (name) return open_named(*name ? name : "host", out_client);
   name = getenv("SYSTOLIC_DEVICE");
   if (!name || !*name) return open_named("host", out_client);

@@ -6,6 +6,8 @@
 #include "runtime/executable_cache.h"
 #include "runtime/write_back.h"
 
+#include <stdlib.h>
+
 // A larger program is mostly constants, and hashing those would only delay its first result.
 enum { MOST_CACHED_SOURCE_BYTES = 64 << 20 };
 
@@ -29,30 +31,29 @@ static size_t asked_device_bytes(const sy_compile_options *asked) {
 // The plan does not depend on the executor, the number of threads, or which devices run it.
 Digest compilation_key(Arena *arena, const sy_client *client, const Origin *origin,
                        const sy_compile_options *asked) {
-  Digester d;
-  digest_begin(&d);
-  digest_bytes(&d, build_id().at, build_id().size);
-  digest_int(&d, client->isa);
-  digest_int(&d, cpu_host()->l1_bytes);
-  digest_int(&d, cpu_host()->l2_bytes);
-  digest_string(&d, client->target);
-  digest_bytes(&d, &client->cache->slice_digest, sizeof(Digest));
-  if (asked->auto_shard)
-    digest_int(&d, asked->devices ? asked->device_count : client->device_count);
+  Digester *d = digest_begin(arena);
+  digest_bytes(d, build_id().at, build_id().size);
+  digest_int(d, client->isa);
+  digest_int(d, cpu_host()->l1_bytes);
+  digest_int(d, cpu_host()->l2_bytes);
+  digest_string(d, client->target);
+  digest_bytes(d, &client->cache->slice_digest, sizeof(Digest));
+  if (asked->auto_shard) digest_int(d, asked->devices ? asked->device_count : client->device_count);
   Text options = {arena};
   put_shaping_options(&options, NULL, asked);
-  digest_string(&d, text_string(&options));
-  digest_string(&d, origin->read.file);
-  digest_string(&d, origin->read.entry);
-  digest_bytes(&d, origin->bytes.at, origin->bytes.size);
+  digest_string(d, text_string(&options));
+  digest_string(d, origin->read.file);
+  digest_string(d, origin->read.entry);
+  digest_bytes(d, origin->bytes.at, origin->bytes.size);
   if (!origin->bytes.at) {
     Module module = module_in(arena, origin->program);
-    digest_module(&d, &module);
+    digest_module(d, &module);
   }
+  if (!client->backend->restore) digest_string(d, getenv("SYSTOLIC_PLUGIN_CALLS"));
   // What a plugin saves has its devices in it.
   for (int i = 0; !client->backend->restore && asked->devices && i < asked->device_count; i++)
-    if (asked->devices[i] != i) digest_bytes(&d, (int[]){i, asked->devices[i]}, 2 * sizeof(int));
-  return digest_end(&d);
+    if (asked->devices[i] != i) digest_bytes(d, (int[]){i, asked->devices[i]}, 2 * sizeof(int));
+  return digest_end(d);
 }
 
 static Bytes name_executable(Compilation *c) {

@@ -1,6 +1,8 @@
 #include "api/description.h"
 
 #include "api/options.h"
+#include "runtime/features.h"
+#include "runtime/native.h"
 #include "tpu/json.h"
 
 #include <ctype.h>
@@ -19,6 +21,19 @@ static void put_ports(Text *json, const char *key, const sy_port *ports, int cou
   put_close(json, ']');
 }
 
+// The element types of its parameters and results.
+static void put_features(Text *json, const sy_signature *signature) {
+  bool is_used[DTYPE_COUNT] = {0};
+  for (int i = 0; i < signature->parameter_count; i++)
+    is_used[signature->parameters[i].shape.dtype] = true;
+  for (int i = 0; i < signature->result_count; i++)
+    is_used[signature->results[i].shape.dtype] = true;
+  put_open(json, "features", '[');
+  for (Dtype dtype = DTYPE_PRED; dtype < DTYPE_COUNT; dtype++)
+    if (is_used[dtype]) put_string(json, NULL, dtype_name(dtype));
+  put_close(json, ']');
+}
+
 static void put_target(Text *json, const sy_executable *executable) {
   const sy_signature *signature = &executable->signature;
   put_open(json, "target", '{');
@@ -26,6 +41,7 @@ static void put_target(Text *json, const sy_executable *executable) {
   if (executable->program) put_string(json, "isa", isa_name(executable->client->isa));
   put_number(json, "replicas", signature->replica_count);
   put_number(json, "partitions", signature->partition_count);
+  put_features(json, signature);
   put_close(json, '}');
 }
 
@@ -94,8 +110,18 @@ static double device_count(const json_t *target) {
   return number_at(target, "replicas") * number_at(target, "partitions");
 }
 
+// A plugin does not say what its devices have, and a name that we do not know is a later release's.
+static void check_features(Arena *arena, const json_t *names, const sy_device *device) {
+  for (size_t i = 0; device->backend == &native_backend && i < json_array_size(names); i++) {
+    sy_status status = device_check_features(device, printable(arena, json_array_get(names, i)));
+    if (sy_status_code(status) == SY_FAILED_PRECONDITION) arena_raise(arena, status);
+    sy_status_free(status);
+  }
+}
+
 static void check_device(Arena *arena, const json_t *description, sy_device *device) {
   const json_t *target = json_object_get(description, "target");
+  check_features(arena, json_object_get(target, "features"), device);
   const char *chip = string_at(arena, target, "chip");
   if (*chip && strcmp(chip, device->info.kind) != 0)
     fail(arena, SY_FAILED_PRECONDITION,

@@ -80,9 +80,18 @@ sy_status sy_program_load(const char *path, const char *entry, sy_program **out_
   return read_into_program((Reading){.name = path, .entry = entry}, out_program);
 }
 
+static bool any_is_sharded(const Port *ports, int count) {
+  for (int i = 0; i < count; i++)
+    if (ports[i].sharding) return true;
+  return false;
+}
+
+// Plain HLO where that loses no sharding, so that XLA can read it.
 static void write_module(Text *text, void *program) {
   Module module = module_in(text->arena, program);
-  write_hlo(text, &module);
+  bool is_sharded = any_is_sharded(module.parameters, module.entry->parameters.count) ||
+                    any_is_sharded(module.results, module.entry->results.count);
+  (is_sharded ? write_hlo_with_ports : write_hlo)(text, &module);
 }
 
 sy_status sy_program_text(const sy_program *program, char **out_text) {

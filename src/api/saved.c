@@ -26,7 +26,7 @@ static sy_compile_options options_with_devices(Arena *arena, const sy_executable
 static Origin as_text(Arena *arena, const sy_executable *built) {
   Module module = module_in(arena, built->origin.program);
   Text text = {arena};
-  write_hlo(&text, &module);
+  write_hlo_with_ports(&text, &module);
   return (Origin){{text.at, text.size}, {built->signature.name}};
 }
 

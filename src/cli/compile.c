@@ -24,19 +24,28 @@ static sy_status bind_later(void *context, const sy_call *call, sy_handler *out_
   return NULL;
 }
 
-static sy_status compile_case(const Options *options, const Case *source) {
+static sy_status compile_program(const Options *options, const sy_program *program) {
   sy_client *client;
   TRY(options->topology ? sy_client_create_for_topology(options->device, options->topology, &client)
                         : sy_client_create(options->device, &client));
-  Options unbound = *options;
-  unbound.compile.bind = bind_later;
+  sy_compile_options compile = options->compile;
+  compile.bind = bind_later;
   sy_executable *executable = NULL;
-  sy_status status = case_compile(source, &unbound, client, &executable);
+  sy_status status = sy_compile(client, program, &compile, &executable);
   if (!status && options->output_path)
     status = sy_executable_save(executable, options->output_path);
   if (!status) report(executable);
   sy_executable_release(executable);
   sy_client_release(client);
+  return status;
+}
+
+// Of a saved executable only the program is taken, so that it can be compiled for another device.
+static sy_status compile_case(const Options *options, const Case *source) {
+  sy_program *program;
+  TRY(case_parse(source, options->entry, &program));
+  sy_status status = compile_program(options, program);
+  sy_program_release(program);
   return status;
 }
 

@@ -53,6 +53,7 @@ const char *hlo_opcode(Arena *arena, Op op) {
 }
 
 static const char *attribute_name(Arena *arena, const OpAttr *attr) {
+  if (attr->key == ATTR_SHARDING) return "encoded_sharding"; // `sharding` is HLO's annotation.
   return attr->hlo_name ? attr->hlo_name : lower_case(arena, "", attr_name(attr->key));
 }
 

@@ -276,6 +276,43 @@ static void read_ports(const Reader *r, const HloInstruction *instruction, Port 
   }
 }
 
+static const Sharding *read_encoded_sharding(HloScanner *s, const Module *module, int rank) {
+  Source place = hlo_place(s);
+  Node holder = {.attrs = ATTRS({ATTR_SHARDING, .ints = hlo_integers(s, "{", "}")})};
+  const Sharding *sharding = node_sharding(s->arena, &holder);
+  const char *fault = sharding ? sharding_fault(s->arena, sharding, rank) : "it ends early";
+  if (fault) fail_at(s->arena, place, SY_INVALID_ARGUMENT, "a port's sharding is bad: %s", fault);
+  return module->partition_count > 1 ? sharding : NULL;
+}
+
+static Ints read_port_layout(HloScanner *s, int rank) {
+  Source place = hlo_place(s);
+  Ints layout = hlo_integers(s, "{", "}");
+  bool is_permutation = layout.count == rank;
+  for (int axis = 0; axis < rank; axis++) is_permutation &= ints_contain(layout, axis);
+  if (!is_permutation)
+    fail_at(s->arena, place, SY_INVALID_ARGUMENT, "expected an order of %d dimensions", rank);
+  return layout;
+}
+
+// As write_hlo_with_ports gives them: {{name="x" sharding={...}}, {}}
+static void read_stated_ports(HloScanner *s, const Module *module, Port *ports, Nodes nodes) {
+  if (s) hlo_expect(s, "{");
+  for (int i = 0; s && hlo_more(s, "}", i); i++) {
+    if (i == nodes.count) hlo_unexpected(s, "no more ports");
+    HloAttributes fields = read_record(s);
+    HloScanner *name = hlo_find_attribute(fields, "name");
+    HloScanner *kind = hlo_find_attribute(fields, "memory_kind");
+    HloScanner *layout = hlo_find_attribute(fields, "layout");
+    HloScanner *sharding = hlo_find_attribute(fields, "sharding");
+    int rank = node_rank(nodes.at[i]);
+    ports[i] =
+        (Port){name ? hlo_string(name).at : NULL, kind ? hlo_string(kind).at : NULL, ports[i].alias,
+               sharding ? read_encoded_sharding(sharding, module, rank) : NULL,
+               layout ? read_port_layout(layout, rank) : NO_INTS};
+  }
+}
+
 // input_output_alias={ {1}: (0, {}, may-alias) }, and buffer_donor={ (0, {}) }
 static void read_donations(HloAttributes header, const Computation *entry, Module *module) {
   HloType parameters = HLO_EMPTY_TUPLE;
@@ -328,6 +365,11 @@ Module read_hlo(Arena *arena, Bytes text, const ReadOptions *options) {
       (port++)->name = parameter_name(arena, *parameter);
   }
   read_ports(&r, entry.root, module.results);
-  if (entry.is_marked || !options->entry) read_donations(header, &entry, &module);
+  if (!entry.is_marked && options->entry) return module;
+  read_donations(header, &entry, &module);
+  read_stated_ports(hlo_find_attribute(header, "systolic.parameters"), &module, module.parameters,
+                    entry.function->parameters);
+  read_stated_ports(hlo_find_attribute(header, "systolic.results"), &module, module.results,
+                    entry.function->results);
   return module;
 }

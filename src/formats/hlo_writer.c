@@ -4,6 +4,7 @@
 
 #include "formats/hlo_attributes.h"
 #include "formats/hlo_literal.h"
+#include "graph/sharding.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -256,13 +257,42 @@ static void write_donations(Writer *w) {
   if (donors.size) text_format(w->text, ", buffer_donor={ %s }", text_string(&donors));
 }
 
-void write_hlo(Text *text, const Module *module) {
+static void write_named_string(Writer *w, const char *name, const char *string) {
+  if (!string) return;
+  text_format(w->text, " %s=", name);
+  write_string(w, string);
+}
+
+static void write_ports(Writer *w, const char *key, const Port *ports, int count) {
+  text_format(w->text, ", %s={", key);
+  for (const Port *port = ports; port < ports + count; port++) {
+    text_format(w->text, "%s{", port == ports ? "" : ", ");
+    write_named_string(w, "name", port->name);
+    write_named_string(w, "memory_kind", port->memory_kind);
+    if (port->layout.count) text_format(w->text, " layout={%s}", ints_text(w->arena, port->layout));
+    if (port->sharding)
+      text_format(w->text, " sharding={%s}",
+                  ints_text(w->arena, sharding_encode(w->arena, port->sharding)));
+    text_format(w->text, "}");
+  }
+  text_format(w->text, "}");
+}
+
+static void write_module(Text *text, const Module *module, bool with_ports) {
   Writer w = {text->arena, text, module};
   text_format(text, "HloModule %s", legal_name(w.arena, module->name));
   write_donations(&w);
   if (module->replica_count > 1) text_format(text, ", replica_count=%d", module->replica_count);
   if (module->partition_count > 1)
     text_format(text, ", num_partitions=%d", module->partition_count);
+  if (with_ports) {
+    write_ports(&w, "systolic.parameters", module->parameters, module->entry->parameters.count);
+    write_ports(&w, "systolic.results", module->results, module->entry->results.count);
+  }
   text_format(text, "\n");
   write_function(&w, (FunctionKey){module->entry});
 }
+
+void write_hlo(Text *text, const Module *module) { write_module(text, module, false); }
+
+void write_hlo_with_ports(Text *text, const Module *module) { write_module(text, module, true); }

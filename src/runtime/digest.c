@@ -4,16 +4,27 @@
 #include "graph/sharding.h"
 
 #include <link.h>
+#include <llvm-c/blake3.h>
 #include <pthread.h>
 #include <string.h>
 
-void digest_begin(Digester *d) { llvm_blake3_hasher_init(d); }
+struct Digester {
+  llvm_blake3_hasher hasher;
+};
 
-void digest_int(Digester *d, int64_t value) { llvm_blake3_hasher_update(d, &value, sizeof value); }
+Digester *digest_begin(Arena *arena) {
+  Digester *d = NEW(arena, Digester, 1);
+  llvm_blake3_hasher_init(&d->hasher);
+  return d;
+}
+
+void digest_int(Digester *d, int64_t value) {
+  llvm_blake3_hasher_update(&d->hasher, &value, sizeof value);
+}
 
 void digest_bytes(Digester *d, const void *bytes, size_t size) {
   digest_int(d, (int64_t)size);
-  llvm_blake3_hasher_update(d, bytes, size);
+  llvm_blake3_hasher_update(&d->hasher, bytes, size);
 }
 
 void digest_string(Digester *d, const char *text) {
@@ -22,7 +33,7 @@ void digest_string(Digester *d, const char *text) {
 
 Digest digest_end(const Digester *d) {
   Digest digest;
-  llvm_blake3_hasher_finalize(d, digest.bytes, sizeof digest.bytes);
+  llvm_blake3_hasher_finalize(&d->hasher, digest.bytes, sizeof digest.bytes);
   return digest;
 }
 
@@ -91,9 +102,8 @@ void digest_module(Digester *d, const Module *module) {
   digest_ports(d, module->arena, module->results, module->entry->results.count);
 }
 
-Digest digest_of_slice(const Slice *slice) {
-  Digester digester, *d = &digester;
-  digest_begin(d);
+Digest digest_of_slice(Arena *arena, const Slice *slice) {
+  Digester *d = digest_begin(arena);
   size_t figures = offsetof(Chip, generation); // Only names come before.
   digest_string(d, slice->chip.name);
   digest_bytes(d, (const char *)&slice->chip + figures, sizeof(Chip) - figures);

@@ -5,24 +5,23 @@
 #include "graph/graph.h"
 #include "tpu/slice.h"
 
-#include <llvm-c/blake3.h>
-
 typedef struct {
-  unsigned char bytes[LLVM_BLAKE3_OUT_LEN];
+  unsigned char bytes[32];
 } Digest;
 
-typedef llvm_blake3_hasher Digester;
+typedef struct Digester Digester;
 
-void digest_begin(Digester *d);
+// Those that take an arena or a module may fail (base/arena.h).
+Digester *digest_begin(Arena *arena);
 void digest_int(Digester *d, int64_t value);
 // These two add the length too, so that neighbours cannot run together. `text` may be NULL.
 void digest_bytes(Digester *d, const void *bytes, size_t size);
 void digest_string(Digester *d, const char *text);
-// Everything in it, down to its source lines. May fail (base/arena.h).
+// Everything in it, down to its source lines.
 void digest_module(Digester *d, const Module *module);
 Digest digest_end(const Digester *d);
 
-Digest digest_of_slice(const Slice *slice);
+Digest digest_of_slice(Arena *arena, const Slice *slice);
 
 // What the linker named the file that holds this library; empty if it was told not to.
 Bytes build_id(void);

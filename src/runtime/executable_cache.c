@@ -193,7 +193,7 @@ ExecutableCache *executable_cache_new(Arena *arena, const Slice *slice) {
   ExecutableCache *cache = NEW(arena, ExecutableCache, 1);
   *cache = (ExecutableCache){PTHREAD_MUTEX_INITIALIZER, .made = PTHREAD_COND_INITIALIZER};
   ring_init(&cache->entries);
-  if (slice) cache->slice_digest = digest_of_slice(slice);
+  if (slice) cache->slice_digest = digest_of_slice(arena, slice);
   sy_status status = executable_cache_configure(cache, &(sy_cache_options){0});
   if (status) arena_raise(arena, status);
   fork_guard_add(&cache->fork_guard, &cache->lock);
