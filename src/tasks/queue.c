@@ -1,6 +1,7 @@
 #include "tasks/queue.h"
 
 #include "base/fork.h"
+#include "base/futex.h"
 #include "base/thread.h"
 #include "runtime/native.h"
 
@@ -11,6 +12,9 @@ enum {
   DEFAULT_CAPACITY = 1024,
   DEFAULT_PREFETCH_DEPTH = 2,
   MOST_DEFAULT_CONCURRENCY = 64, // Each running task has a thread.
+  // Between two cores of a Zen 3 that share no cache, 0 gave 470,000 tasks a second, 20 us gave
+  // 730,000 and 50 us gave 870,000.
+  TURN_NANOSECONDS = 40000,
 };
 static const double DEFAULT_AGING_SECONDS = 0.1, LEAST_AGING_SECONDS = 1e-4;
 
@@ -20,6 +24,16 @@ bool queue_lock(sy_queue *queue) {
   if (queue->generation != fork_generation()) return false;
   pthread_mutex_lock(&queue->lock);
   return true;
+}
+
+// In a flood of brief tasks, the cache lines that a submitter and a runner share cost more than the
+// tasks do. So whoever finds the lock taken stands back, and they work in turns of many tasks each.
+void queue_lock_for(sy_queue *queue, const sy_task *task) {
+  if (task && task->is_brief && task->level != URGENT_LEVEL && queue->unfinished > 1) {
+    if (!pthread_mutex_trylock(&queue->lock)) return;
+    for (Spin spin = {TURN_NANOSECONDS}; spin_again(&spin);) continue;
+  }
+  pthread_mutex_lock(&queue->lock);
 }
 
 void queue_unlock(sy_queue *queue) {
@@ -243,7 +257,7 @@ sy_status sy_submit(sy_queue *queue, sy_executable *executable, sy_buffer *const
   if (queue->generation != fork_generation()) return refuse_after_fork();
   sy_task *task = NULL;
   sy_status status = task_create(queue, executable, inputs, input_count, options, &task);
-  pthread_mutex_lock(&queue->lock);
+  queue_lock_for(queue, task);
   if (!status) status = admit(queue, task, options);
   if (status) {
     queue->stats.refused++;

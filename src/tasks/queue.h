@@ -85,6 +85,8 @@ static inline bool has_several(const int *counts, int length) {
 
 // For the user's calls. Returns false in the child of a fork, where the queue has no threads.
 MUST_USE bool queue_lock(sy_queue *queue);
+// To submit or retire a task, which may be NULL.
+void queue_lock_for(sy_queue *queue, const sy_task *task);
 // Dispatches first.
 void queue_unlock(sy_queue *queue);
 // These two need no lock.

@@ -169,7 +169,7 @@ void task_finish(sy_task *task, sy_status status, Runner *runner) {
     task->done(task->context, task, status);
     calling_back = NULL;
   }
-  pthread_mutex_lock(&queue->lock);
+  queue_lock_for(queue, task);
   queue_retire(queue, task, status);
   if (runner) runner_rest(runner);
   queue_unlock(queue);
