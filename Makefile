@@ -9,6 +9,7 @@
 #                  the runtime library of exported models for Arm, in build/aarch64/
 #   make packages  only installs what building needs
 #   make sanitize  the C tests under AddressSanitizer and UBSan
+#   make race      the tests of tasks under ThreadSanitizer
 #   make accuracy  scores the TPU time model on published measurements
 #   make lint      clang-format, clang-tidy, ruff and mypy
 #   make format    rewrites the sources in the project's style
@@ -41,7 +42,7 @@ C_FILES = $(shell find bench include src examples tests -name '*.[ch]')
 CONFORMANCE = --jobs $(JOBS) --known tests/conformance/known.txt
 
 .PHONY: accuracy all bench configure demo test test-c conformance sanitize lint format venv clean
-.PHONY: install packages runtime-aarch64 test-wheel wheel
+.PHONY: install packages race runtime-aarch64 test-wheel wheel
 .NOTPARALLEL:
 
 all: configure
@@ -102,6 +103,9 @@ accuracy: venv
 
 bench: venv
 	$(BUILD)/bench_matmul
+	$(BUILD)/bench_call_overhead
+	$(BUILD)/bench_tasks host host-4
+	.venv/bin/python bench/neighbours.py $(BUILD)/systolic
 	.venv/bin/python bench/compile_scaling.py $(BUILD)/systolic
 	.venv/bin/python bench/cache_start.py $(BUILD)/systolic examples/transformer.mlir
 	JAX_PLATFORMS=systolic .venv/bin/python bench/eager.py
@@ -110,6 +114,14 @@ bench: venv
 sanitize:
 	@$(MAKE) --no-print-directory test-c BUILD=$(BUILD)-sanitize \
 	  CMAKE_FLAGS='$(CMAKE_FLAGS) -DSYSTOLIC_SANITIZE=address,undefined'
+
+RACE_TESTS = health_test placement_test stress_test
+race:
+	@tools/install_packages.sh $(TEST_PACKAGES)
+	@$(MAKE) --no-print-directory configure BUILD=$(BUILD)-race \
+	  CMAKE_FLAGS='$(CMAKE_FLAGS) -DSYSTOLIC_SANITIZE=thread'
+	@cmake --build $(BUILD)-race --target $(RACE_TESTS)
+	for test in $(RACE_TESTS); do SYSTOLIC_CACHE=off $(BUILD)-race/$$test || exit; done
 
 lint: all .venv/lint-tools
 	@tools/install_packages.sh $(TEST_PACKAGES) $(LINT_PACKAGES)
@@ -147,4 +159,4 @@ venv: all .venv/test-tools
 	@touch $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-wheel dist
+	rm -rf $(BUILD) $(BUILD)-race $(BUILD)-sanitize $(BUILD)-wheel dist

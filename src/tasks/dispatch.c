@@ -138,10 +138,11 @@ static Site open_site(const sy_queue *queue, const sy_task *task) {
   return best;
 }
 
-// The runner of a brief task will be free sooner than another could wake.
+// The runner of a brief task will be free sooner than another could wake, unless it is paused.
 static bool has_seat(const sy_queue *queue, const sy_task *task) {
-  return sum_from(queue->active_by_rank, task->rank) < queue->options.concurrency &&
-         !(task->is_brief && sum_from(queue->brief_by_rank, task->rank));
+  if (task->is_brief && sum_from(queue->brief_by_rank, queue->paused_count ? task->rank : 0))
+    return false;
+  return sum_from(queue->active_by_rank, task->rank) < queue->options.concurrency;
 }
 
 static sy_task *find_next(sy_queue *queue, Site *out_site) {
