@@ -116,3 +116,15 @@ def test_a_list_of_scalars_becomes_lanes(run, tmp_path, neighbour, is_packed):
 
     run(jax.value_and_grad(loss), sample(20), sample(40), tolerance=1e-4)
     assert ("div f32x20" in (tmp_path / "plan.txt").read_text()) == is_packed
+
+
+def test_cheap_branches_stay_in_a_loops_kernel(run):
+    def follow(xs):
+        def step(level, x):
+            branches = [lambda: 0.9 * level + x, lambda: jnp.log(x), lambda: level / 2]
+            return lax.switch((2 * x).astype(int), branches), level
+
+        return lax.scan(step, 0.0, xs)
+
+    steps = run(follow, sample(100))
+    assert [len(body) for body in bodies(steps)] == [1]

@@ -158,3 +158,13 @@ def test_distances_between_all_points(run, coordinates):
         return (gaps * ((gaps**2).sum(-1, keepdims=True) + 0.1) ** -1.5).sum(1)
 
     run(distances, sample(70, coordinates), sample(45, coordinates), tolerance=1e-4)
+
+
+def test_complex_numbers_are_transposed_whole(run):
+    x = (sample(37, 50, 3) + 1j * sample(37, 50, 3, seed=1)).astype(np.complex64)
+    run(lambda x: (x[::-1, 1:].transpose(1, 2, 0), x[..., 0].T, (x * x).T), x)
+
+
+def test_short_rows_are_scattered_in_order(run):
+    ids = np.random.default_rng(0).integers(-9, 60, 3000)
+    run(lambda x, ids: jax.ops.segment_sum(x, ids, 50), sample(3000, 64), ids, tolerance=0)

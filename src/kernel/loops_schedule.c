@@ -23,7 +23,8 @@ enum {
   // How many instructions a lane loop's body is widened to, so that chains of them overlap. A
   // reduction needs twice as many. One vector of threefry takes four times as long as two.
   BODY_INSTRUCTIONS = 96,
-  HOT_BODY_INSTRUCTIONS = 512,
+  HOT_BODY_INSTRUCTIONS = 768,
+  MOST_CUT_INSTRUCTIONS = 256,
   MOST_DOUBLED_INSTRUCTIONS = 400,
   MOST_SEGMENTS = 5,
   MOST_VECTORS = 4,
@@ -266,7 +267,7 @@ static void choose_cuts(Arena *arena, const Body *body, Schedule *s) {
     EACH (edge, body->trial->indexer.edges)
       if (edge->axis == s->lane_axis && edge->at > after) next = min64(next, edge->at);
     if (next == body->space->axes.at[s->lane_axis].extent) {
-      if (cuts.count * body->instructions <= HOT_BODY_INSTRUCTIONS / 2) s->cuts = cuts;
+      if (cuts.count * body->instructions <= MOST_CUT_INSTRUCTIONS) s->cuts = cuts;
       return;
     }
     PUSH(arena, &cuts, next);

@@ -15,6 +15,10 @@ Lowering *lowering_new(Arena *arena, const Nest *nest, const Table *inputs) {
   return l;
 }
 
+const Place *lowering_input(const Lowering *l, const Node *node) {
+  return table_get(l->inputs, (const void *)&node, sizeof(Node *));
+}
+
 Guard guard_narrow(Lowering *l, Guard guard, KValue condition, AxisSet axes) {
   int64_t holds;
   if (k_is_constant(l->e, condition, &holds) && holds) return guard;
@@ -188,7 +192,7 @@ static const Index *flat_index(Lowering *l, const Node *node, Position at) {
 
 static Element compute(Lowering *l, const Node *node, Position at, Guard guard) {
   Dtype dtype = node->shape.dtype;
-  const Place *place = table_get(l->inputs, (const void *)&node, sizeof(Node *));
+  const Place *place = lowering_input(l, node);
   bool is_tiny = l->nest->unrolled && node_elements(node) <= TINY_ELEMENTS;
   if (node->op == OP_CONSTANT || (is_tiny && !place)) {
     const Index *flat = flat_index(l, node, at);

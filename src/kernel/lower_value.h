@@ -37,6 +37,9 @@ typedef struct {
 
 Lowering *lowering_new(Arena *arena, const Nest *nest, const Table *inputs);
 
+// Where `node` is if it is an input, else NULL.
+const Place *lowering_input(const Lowering *l, const Node *node);
+
 // The element of `node` at `at`: loaded if it is an input, else computed.
 Element lower_element(Lowering *l, const Node *node, Position at, Guard guard);
 // Applies a function of scalars. `results` may be `arguments`.

@@ -76,8 +76,24 @@ static const Index **current_position(Walk *w) {
 
 // Statements
 
+// A c64 that is only moved goes as one word, which transposes like any other.
+static bool move_as_word(Walk *w, const Statement *statement, Position at) {
+  const Node *node = statement->node;
+  Position from = at;
+  for (; !lowering_input(w->l, node); node = node_operand(node, 0)) {
+    if (!op_has(node->op, TRAIT_MOVES) || node->operands.count != 1 || node->op == OP_CONCATENATE)
+      return false;
+    from = lower_source_position(w->l, node, from, EVERYWHERE);
+  }
+  Element word = lower_load(w->l, DTYPE_U64, *lowering_input(w->l, node), from, EVERYWHERE, false);
+  PUSH(w->l->arena, &w->stores, (Store){DTYPE_U64, statement->places[0], at, EVERYWHERE, word});
+  return true;
+}
+
 static void emit_store(Walk *w, const Statement *statement, Position at) {
   const Node *node = statement->node;
+  if (node->op == OP_TRANSPOSE && node->shape.dtype == DTYPE_C64 && move_as_word(w, statement, at))
+    return;
   if (statement->kind == STATEMENT_STORE) {
     hold_store(w, statement, 0, at, EVERYWHERE, lower_element(w->l, node, at, EVERYWHERE));
     return;

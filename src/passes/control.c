@@ -5,6 +5,28 @@
 // Larger constants are passed, so that the plan holds them once.
 enum { MOST_SUNK_BYTES = 1024 };
 
+// In ops on one element, counting a costly one as ten: about 30 ns.
+enum { MOST_SPECULATED_WORK = 200, COSTLY_WORK = 10 };
+
+bool case_is_cheap(const Node *node) {
+  int64_t work = 0;
+  EACH (branch, node->regions) {
+    EACH (it, (*branch)->nodes) {
+      const Node *inner = *it;
+      if (!node_can_be_speculated(inner)) return false;
+      if (!inner->operands.count) continue;
+      if (!op_has(inner->op, TRAIT_ELEMENTWISE | TRAIT_MOVES)) return false;
+      work += node_elements(inner) * (op_has(inner->op, TRAIT_COSTLY) ? COSTLY_WORK : 1);
+      if (work > MOST_SPECULATED_WORK) return false;
+    }
+    EACH (result, (*branch)->results) {
+      work += node_elements(*result);
+      if (work > MOST_SPECULATED_WORK) return false;
+    }
+  }
+  return true;
+}
+
 bool should_sink(const Builder *b, const Node *user, const Node *operand) {
   bool is_wanted = builder_runs(b, PASS_SIMPLIFY);
   EACH (region, user->regions) is_wanted |= ((*region)->traits & TRAIT_SIZED) != 0;

@@ -9,6 +9,9 @@
 bool rebuild_loop(Builder *b, const Node *node, Nodes operands, const bool *needed, Nodes *values);
 bool rebuild_case(Builder *b, const Node *node, Nodes operands, const bool *needed, Nodes *values);
 
+// Whether computing every branch costs less than the jumps, and the kernels that they keep apart.
+bool case_is_cheap(const Node *node);
+
 // Whether an operand of `user` is better made again inside its regions than passed to them.
 bool should_sink(const Builder *b, const Node *user, const Node *operand);
 // Makes such an operand in a region.

@@ -89,7 +89,9 @@ static bool try_inline(Walk walk, const Node *node, Nodes operands, Nodes *value
       return false;
     return true;
   }
-  if (node->op != OP_CASE || !walk.is_scalar || node_has_effects(node)) return false;
+  if (node->op != OP_CASE || node_has_effects(node)) return false;
+  if (!walk.is_scalar && !(builder_runs(walk.b, PASS_SIMPLIFY) && case_is_cheap(node)))
+    return false;
   *values = flatten_case(walk, node, operands);
   return true;
 }

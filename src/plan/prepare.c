@@ -12,7 +12,7 @@ enum {
   // set of accumulators to stay accurate.
   ROW_BLOCK_ELEMENTS = 8192,
   LEAST_ROW_BLOCKS = 8,
-  FEW_ROWS = 16,
+  FEW_ROWS = 64,
   LONGEST_ROW_ELEMENTS = 1 << 16,
   // A reduction down columns is blocked so that each task streams through whole rows.
   COLUMN_BLOCK_ELEMENTS = 16384,

@@ -1,10 +1,13 @@
 // Loads and stores of elements of one size. A template: see lanes.c.
 
+// A word that holds a c64 is aligned only to its parts.
+typedef Lane __attribute__((aligned(1))) TYPED(Stored);
+
 // Lane 0's element, before lane offsets. It may lie outside the buffer if that lane is masked off.
-INLINE Lane *TYPED(first_element)(const Step *step, const Machine *machine) {
+INLINE TYPED(Stored) *TYPED(first_element)(const Step *step, const Machine *machine) {
   uint64_t offset = *(const uint64_t *)(machine->registers + step->in[0]);
   uintptr_t address = (uintptr_t)machine->buffers[step->buffer] + offset * sizeof(Lane);
-  return (Lane *)address;
+  return (TYPED(Stored) *)address;
 }
 
 INLINE bool TYPED(is_all_masked)(const Step *step, const Machine *machine) {
@@ -14,7 +17,7 @@ INLINE bool TYPED(is_all_masked)(const Step *step, const Machine *machine) {
 // Moves lanes to or from `lanes`, which for a store has a `lane_step` of 0 or 1.
 INLINE void TYPED(move_any)(bool is_store, const Step *step, const Machine *machine, Lane *lanes,
                             int lane_step) {
-  Lane *memory = TYPED(first_element)(step, machine);
+  TYPED(Stored) *memory = TYPED(first_element)(step, machine);
   const void *offsets = step->in[1] != NO_REGISTER ? machine->registers + step->in[1] : NULL;
   const char *mask = step->is_wide[2] ? machine->registers + step->in[2] : NULL;
   int64_t count = step_lanes(step, machine);
@@ -34,8 +37,9 @@ INLINE void TYPED(move_any)(bool is_store, const Step *step, const Machine *mach
   }
 }
 
-INLINE void TYPED(copy_strided)(Lane *restrict to, int64_t to_stride, const Lane *restrict from,
-                                int64_t from_stride, int64_t count) {
+INLINE void TYPED(copy_strided)(TYPED(Stored) *restrict to, int64_t to_stride,
+                                const TYPED(Stored) *restrict from, int64_t from_stride,
+                                int64_t count) {
   for (int64_t i = 0; i < count; i++) to[i * to_stride] = from[i * from_stride];
 }
 
@@ -53,7 +57,7 @@ static const Step *TYPED(store_one)(const Step *step, Machine *machine) {
 
 static const Step *TYPED(load_wide)(const Step *step, Machine *machine) {
   Lane *out = (Lane *)(machine->registers + step->out);
-  const Lane *memory = TYPED(first_element)(step, machine);
+  const TYPED(Stored) *memory = TYPED(first_element)(step, machine);
   int count = step_lanes(step, machine);
   if (TYPED(is_all_masked)(step, machine))
     memset(out, 0, count * sizeof(Lane));
@@ -71,7 +75,7 @@ static const Step *TYPED(load_wide)(const Step *step, Machine *machine) {
 static const Step *TYPED(store_wide)(const Step *step, Machine *machine) {
   if (TYPED(is_all_masked)(step, machine)) return step + 1;
   Lane *lanes = (Lane *)(machine->registers + step->in[3]);
-  Lane *memory = TYPED(first_element)(step, machine);
+  TYPED(Stored) *memory = TYPED(first_element)(step, machine);
   int count = step_lanes(step, machine);
   if (step->is_wide[1] || step->is_wide[2])
     TYPED(move_any)(true, step, machine, lanes, step->is_wide[3]);

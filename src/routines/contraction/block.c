@@ -238,7 +238,7 @@ static void multiply_block(Block *block, const Piece *piece, Range rows, int64_t
   begin_pass(&pass, block, piece);
   if (!pass.run_count && !block->is_first && (!block->is_last || sums_fit_output(job))) return;
   Walk walk;
-  if (job->columns.count > 1 && block->is_last) {
+  if (job->columns.count > 1 && block->is_last && !sums_fit_output(job)) {
     walk_begin(&walk, &job->columns, NULL, block->columns.begin);
     walk_list(&walk, range_size(block->columns), NULL, block->column_offsets);
   }
