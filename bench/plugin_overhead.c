@@ -24,9 +24,9 @@ static sy_status call_through_us(const Subject *s) {
 
 static sy_status call_directly(const Subject *s) {
   const PJRT_Api *api = s->executable->client->connection->api;
-  PJRT_Buffer *arguments[MOST_ARRAYS], *outputs[MOST_ARRAYS];
+  PJRT_Buffer *arguments[MOST_ARRAYS], *outputs[MOST_ARRAYS] = {0};
   for (int i = 0; i < s->count; i++) arguments[i] = pjrt_handle(s->inputs[i]);
-  PJRT_Event *done;
+  PJRT_Event *done = NULL;
   TRY(CALL_WITH(api, LoadedExecutable_Execute, s->executable->loaded->handle,
                 &(PJRT_ExecuteOptions){sizeof(PJRT_ExecuteOptions)},
                 (PJRT_Buffer *const *[]){arguments}, 1, (size_t)s->count,

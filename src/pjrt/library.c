@@ -38,23 +38,22 @@ sy_status library_await(const PJRT_Api *api, PJRT_Event *event) {
   return status;
 }
 
+static sy_status initialise(const PJRT_Api *api, Initialised **all) {
+  for (const Initialised *entry = *all; entry; entry = entry->next)
+    if (entry->api == api) return NULL;
+  TRY(CALL_WITH(api, Plugin_Initialize, ));
+  Initialised *entry = malloc(sizeof *entry);
+  if (!entry) return status_out_of_memory();
+  *entry = (Initialised){api, *all};
+  *all = entry;
+  return NULL;
+}
+
 static sy_status initialise_once(const PJRT_Api *api) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static Initialised *all;
   pthread_mutex_lock(&lock);
-  Initialised *entry = all;
-  while (entry && entry->api != api) entry = entry->next;
-  sy_status status = NULL;
-  if (!entry) {
-    entry = malloc(sizeof *entry);
-    status = entry ? CALL_WITH(api, Plugin_Initialize, ) : status_out_of_memory();
-    if (status) {
-      free(entry);
-    } else {
-      *entry = (Initialised){api, all};
-      all = entry;
-    }
-  }
+  sy_status status = initialise(api, &all);
   pthread_mutex_unlock(&lock);
   return status;
 }

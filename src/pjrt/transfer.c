@@ -153,7 +153,7 @@ static sy_status create_staged(sy_device *device, Shape shape, const void *data,
 sy_status pjrt_create(sy_device *device, Shape shape, const void *data, const int64_t *strides,
                       sy_buffer **out_buffer) {
   if (!data || strides) return create_staged(device, shape, data, strides, out_buffer);
-  sy_buffer *buffer;
+  sy_buffer *buffer = NULL;
   PJRT_Event *done;
   TRY(start_upload(device, shape, data, PJRT_HostBufferSemantics_kImmutableOnlyDuringCall, &buffer,
                    &done));
