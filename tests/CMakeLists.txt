@@ -19,3 +19,4 @@ target_link_libraries(conformance systolic_shared)
 target_compile_options(contraction_emulated_test PRIVATE -Wno-psabi)
 
 add_subdirectory(hardware)
+add_subdirectory(random)

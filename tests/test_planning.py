@@ -8,15 +8,8 @@ import numpy as np
 import pytest
 from jax import lax
 
-import random_programs
 from command import succeed
 from plans import count, sample
-
-
-@pytest.mark.filterwarnings("ignore:Some donated buffers")
-@pytest.mark.parametrize("seed", [*range(20), 150])
-def test_random_program(seed):
-    random_programs.check(seed)
 
 
 def test_an_optimiser_step_is_one_pass_in_place(run):

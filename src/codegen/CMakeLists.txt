@@ -13,5 +13,5 @@ endfunction()
 ask_llvm(llvm_includes --includedir)
 ask_llvm(llvm_archives --link-static --libfiles x86codegen aarch64codegen)
 
-target_include_directories(core SYSTEM PRIVATE ${llvm_includes})
+target_include_directories(core SYSTEM PUBLIC ${llvm_includes})
 target_link_libraries(core PUBLIC ${llvm_archives} stdc++ z zstd m)
