@@ -15,12 +15,14 @@ static void count_backlog(sy_queue *queue, const sy_task *task, int change) {
   stats->waiting += change;
   stats->most_waiting = max64(stats->most_waiting, stats->waiting);
   trace_level("queued tasks", NO_DEVICE, stats->waiting);
-  if (change > 0 || !queue->blocked_submitters) return;
+  if (change > 0 || !queue->blocked_submitters[is_urgent(task)]) return;
   // Waking a submitter for every brief task would cost more than the tasks do.
   bool soon_has_more =
       task->phase == TASK_ACTIVE && task->is_brief && !ring_is_empty(&queue->heads);
-  queue->owes_room = soon_has_more && backlog > queue->options.capacity / 2;
-  if (!queue->owes_room) pthread_cond_broadcast(&queue->has_room);
+  if (soon_has_more && backlog > queue->options.capacity / 2)
+    queue->owes_room = true;
+  else
+    pthread_cond_broadcast(&queue->has_room);
 }
 
 sy_status queue_await_room(sy_queue *queue, const sy_task *task) {
@@ -29,9 +31,9 @@ sy_status queue_await_room(sy_queue *queue, const sy_task *task) {
     if (queue->options.refuse_when_full || queue == own_queue)
       return sy_status_make(SY_RESOURCE_EXHAUSTED, "the queue is full, with %d waiting task%s",
                             capacity, capacity == 1 ? "" : "s");
-    queue->blocked_submitters++;
+    queue->blocked_submitters[is_urgent(task)]++;
     bool is_in_time = queue_sleep(queue, &queue->has_room, task->expires_at);
-    queue->blocked_submitters--;
+    queue->blocked_submitters[is_urgent(task)]--;
     if (!is_in_time)
       return sy_status_make(SY_DEADLINE_EXCEEDED, "the queue stayed full for the task's %g s",
                             to_seconds(task->expires_at - task->submitted_at));

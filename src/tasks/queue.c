@@ -12,9 +12,9 @@ enum {
   DEFAULT_CAPACITY = 1024,
   DEFAULT_PREFETCH_DEPTH = 2,
   MOST_DEFAULT_CONCURRENCY = 64, // Each running task has a thread.
-  // Between two cores of a Zen 3 that share no cache, 0 gave 470,000 tasks a second, 20 us gave
-  // 730,000 and 50 us gave 870,000.
-  TURN_NANOSECONDS = 40000,
+  // Between two cores of a Zen 3 that share no cache, 0 gave 470,000 tasks a second and 10 us gave
+  // 700,000. 40 us gave 790,000, but was a third slower for a caller that collects results.
+  TURN_NANOSECONDS = 10000,
 };
 static const double DEFAULT_AGING_SECONDS = 0.1, LEAST_AGING_SECONDS = 1e-4;
 

@@ -55,7 +55,7 @@ struct sy_queue {
   int brief_by_rank[RANK_COUNT]; // Of the active.
   int paused_count, wide_count;  // The latter wait, and have several devices.
   int backlog[2];                // What `capacity` limits: of ordinary tasks, and of urgent ones.
-  int blocked_submitters;
+  int blocked_submitters[2];
   bool owes_room; // They have yet to be told of some.
   int unfetched_count, prefetched_count;
   int64_t arrivals, turns;
