@@ -173,6 +173,14 @@ def test_a_full_disk_or_a_kill_damages_nothing(cache, tmp_path):
     assert (tmp_path / "saved").read_bytes() == before
 
 
+def test_saving_over_a_file_keeps_its_links_and_its_privacy(cache, tmp_path):
+    (tmp_path / "private").touch(0o600)
+    (tmp_path / "link").symlink_to("private")
+    succeed("compile", "small.hlo", "-o", "link")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+    assert "3 6 9" in succeed("run", "private")
+
+
 def test_saved_code_runs_only_if_vouched_for(cache):
     succeed("compile", TRANSFORMER, "-o", "saved")
     expected, _ = run(TRANSFORMER, "--random", SYSTOLIC_CACHE="off")

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,40 +57,75 @@ static int write_piece(int file, Bytes piece) {
   return 0;
 }
 
-static int write_and_close(int file, const Bytes *pieces, int count, bool is_durable) {
+static int write_pieces(int file, const Bytes *pieces, int count) {
   int error = 0;
   for (int i = 0; i < count && !error; i++) error = write_piece(file, pieces[i]);
-  if (!error && is_durable && fsync(file)) error = errno;
-  if (close(file) && !error) error = errno;
   return error;
 }
 
 static void write_in_place(Arena *arena, const char *path, const Bytes *pieces, int count) {
   int file = open(path, O_WRONLY | O_CLOEXEC);
-  int error = file < 0 ? errno : write_and_close(file, pieces, count, false);
+  if (file < 0) fail_to(arena, "write", path, errno);
+  int error = write_pieces(file, pieces, count);
+  if (close(file) && !error) error = errno;
   if (error) fail_to(arena, "write", path, error);
+}
+
+typedef struct {
+  const char *path, *directory;
+  char *name; // Room for one that no other writer has.
+  size_t name_size;
+  mode_t mode;
+  bool is_named;
+} Draft;
+
+// Creates the draft, or if `unnamed` is a file, gives it the draft's name. Returns as open does.
+static int name_draft(Draft *draft, int unnamed) {
+  static atomic_uint serial;
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", unnamed);
+  int result;
+  do {
+    snprintf(draft->name, draft->name_size, "%s.%d-%u.tmp", draft->path, getpid(), serial++);
+    result = unnamed < 0 ? open(draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode)
+                         : linkat(AT_FDCWD, link, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW);
+  } while (result < 0 && errno == EEXIST);
+  draft->is_named = result >= 0;
+  return result;
+}
+
+// Where the file system allows, a draft has no name until it is whole, so a kill leaves nothing.
+static int replace(Draft *draft, const Bytes *pieces, int count, bool is_durable) {
+  int file = access("/proc/self/fd", X_OK) == 0
+                 ? open(draft->directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, draft->mode)
+                 : -1;
+  if (file < 0) file = name_draft(draft, -1);
+  if (file < 0) return errno;
+  int error = write_pieces(file, pieces, count);
+  if (!error && is_durable && fsync(file)) error = errno;
+  if (!error && !draft->is_named && name_draft(draft, file) < 0) error = errno;
+  if (close(file) && !error) error = errno;
+  if (!error && rename(draft->name, draft->path)) error = errno;
+  if (error && draft->is_named) unlink(draft->name);
+  return error;
 }
 
 void file_write(Arena *arena, const char *path, const Bytes *pieces, int count,
                 FileOptions options) {
-  static atomic_uint serial;
-  struct stat about;
-  if (stat(path, &about) == 0 && !S_ISREG(about.st_mode)) {
+  struct stat old;
+  bool exists = stat(path, &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
     write_in_place(arena, path, pieces, count);
     return;
   }
-  const char *draft;
-  int file;
-  do {
-    draft = arena_format(arena, "%s.%d-%u.tmp", path, getpid(), serial++);
-    file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, options.mode ? options.mode : 0666);
-  } while (file < 0 && errno == EEXIST);
-  if (file < 0) fail_to(arena, "write", path, errno);
-  int error = write_and_close(file, pieces, count, options.is_durable);
-  if (!error && rename(draft, path)) error = errno;
-  if (!error) return;
-  unlink(draft);
-  fail_to(arena, "write", path, error);
+  char resolved[PATH_MAX];
+  Draft draft = {exists && realpath(path, resolved) ? resolved : path};
+  draft.directory = dirname(arena_format(arena, "%s", draft.path));
+  draft.name_size = strlen(draft.path) + sizeof ".2147483647-4294967295.tmp";
+  draft.name = NEW(arena, char, draft.name_size);
+  draft.mode = options.mode ? options.mode : exists ? old.st_mode & 0777 : 0666;
+  int error = replace(&draft, pieces, count, options.is_durable);
+  if (error) fail_to(arena, "write", path, error);
 }
 
 void make_directories(Arena *arena, const char *directory, mode_t mode) {

@@ -9,12 +9,12 @@
 Bytes file_read(Arena *arena, const char *path);
 
 typedef struct {
-  mode_t mode;     // Before the umask; 0 stands for 0666.
+  mode_t mode;     // Before the umask; 0 stands for that of the file replaced, or 0666.
   bool is_durable; // It reaches the disk before it takes the name, so it survives a power cut.
 } FileOptions;
 
 // Writes the pieces under another name and then renames them, so that `path` is never seen, or
-// left, half written. A device or a pipe is written in place.
+// left, half written. A link is followed, and a device or a pipe is written in place.
 void file_write(Arena *arena, const char *path, const Bytes *pieces, int count,
                 FileOptions options);
 
