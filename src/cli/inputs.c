@@ -41,6 +41,18 @@ static bool have_same_dims(sy_shape a, sy_shape b) {
   return a.rank == b.rank && (!a.rank || !memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims));
 }
 
+// NumPy makes 64-bit arrays unless told otherwise, and JAX makes narrower programs.
+static const char *advice(sy_dtype expected, sy_dtype found) {
+  static const char *const fixes[SY_C128 + 1] = {
+      [SY_S32] = "; convert it with astype(numpy.int32)",
+      [SY_BF16] = "; convert it with astype(ml_dtypes.bfloat16)",
+      [SY_F16] = "; convert it with astype(numpy.float16)",
+      [SY_F32] = "; convert it with astype(numpy.float32)",
+      [SY_C64] = "; convert it with astype(numpy.complex64)"};
+  bool is_alike = expected != found && sy_dtype_kind(expected) == sy_dtype_kind(found);
+  return is_alike && fixes[expected] ? fixes[expected] : "";
+}
+
 static sy_status bind(Job *job, int parameter, const InputFile *file, int tensor) {
   sy_buffer *buffer = sy_tensors_buffer(file->tensors, tensor);
   const char *name = sy_tensors_name(file->tensors, tensor);
@@ -51,9 +63,10 @@ static sy_status bind(Job *job, int parameter, const InputFile *file, int tensor
                           parameter_label(job, parameter).text);
   if (!have_same_dims(expected, found) ||
       !sy_tensors_accepts(file->tensors, tensor, expected.dtype))
-    return sy_status_make(SY_INVALID_ARGUMENT, "%s: %s is %s, but %s is %s", file->path,
+    return sy_status_make(SY_INVALID_ARGUMENT, "%s: %s is %s, but %s is %s%s", file->path,
                           parameter_label(job, parameter).text, format_shape(expected).text,
-                          name ? name : "the array", format_shape(found).text);
+                          name ? name : "the array", format_shape(found).text,
+                          advice(expected.dtype, found.dtype));
   if (expected.dtype != found.dtype)
     return sy_buffer_create(job->device, expected, sy_buffer_data(buffer), &job->inputs[parameter]);
   job->inputs[parameter] = sy_buffer_retain(buffer);

@@ -116,7 +116,8 @@ const void *hlo_read_literal(HloScanner *s, Shape shape) {
   Source place = hlo_place(s);
   if (hlo_accept(s, "{...}"))
     fail_at(s->arena, place, SY_INVALID_ARGUMENT,
-            "expected the elements of this %s constant, found '{...}': print the program again "
+            "expected the elements of this %s constant, found '{...}', so they were elided: print "
+            "the program again "
             "with large constants included (XLA's print_large_constants)",
             shape_text(s->arena, shape));
   if (!dtype_bits(shape.dtype)) hlo_unexpected(s, "no constant of type token");

@@ -159,6 +159,7 @@ static void read_tensors(void *context) {
 }
 
 static sy_status system_error(void) {
+  if (errno == ENOMEM) return status_out_of_memory();
   sy_code code = errno == ENOENT ? SY_NOT_FOUND : SY_FAILED_PRECONDITION;
   return sy_status_make(code, "%s", strerror(errno));
 }
