@@ -154,8 +154,8 @@ static int by_use(const void *left, const void *right) {
 // Counts afresh, removes the drafts of writers that were killed, and evicts down to `most`.
 static Usage make_room(Writing *w, Usage most) {
   w->listing = opendir(w->disk->directory);
-  if (!w->listing) fail(w->arena, SY_FAILED_PRECONDITION, "cannot list %s", w->disk->directory);
-  int directory = dirfd(w->listing);
+  int directory = w->listing ? dirfd(w->listing) : -1;
+  if (directory < 0) fail(w->arena, SY_FAILED_PRECONDITION, "cannot list %s", w->disk->directory);
   LIST(Stored) stored = {0};
   Usage usage = {0};
   for (const struct dirent *item; (item = readdir(w->listing));) {
