@@ -148,6 +148,7 @@ venv: all .venv/test-tools
 
 .venv/test-tools: .venv/pyvenv.cfg
 	.venv/bin/pip install --quiet flatbuffers jax pytest safetensors
+	.venv/bin/pip install --quiet --no-deps 'lammps-jax-pjrt-cpu==0.11.2; platform_machine=="x86_64"'
 	@touch $@
 
 .venv/wheel-tools: .venv/pyvenv.cfg

@@ -198,3 +198,10 @@ def test_the_commands_work_on_a_plugin(plugin, row_sums, tmp_path):
 def test_every_op_can_be_written_for_a_plugin():
     done = call("conformance", "--device", f"{OWN}?device=host-8", PROGRAMS)
     assert done.returncode == 0, done.stdout
+
+
+def test_xla_reads_what_is_written_for_it():
+    known = ROOT / "tests/conformance/known_xla_cpu.txt"
+    device = f"pjrt:{xla_cpu_plugin()}?cpu_device_count=8"
+    done = call("conformance", "--device", device, "--known", known, PROGRAMS)
+    assert done.returncode == 0, done.stdout

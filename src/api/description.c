@@ -189,11 +189,12 @@ void description_print(Text *text, const json_t *description) {
               number_at(memory, "needed"), number_at(memory, "parameters"),
               number_at(memory, "results"), number_at(memory, "temporaries"),
               number_at(memory, "aliased"), number_at(memory, "constants"));
-  text_format(text, "work       %.0f FLOPs, %.0f bytes moved%s\n", number_at(description, "flops"),
-              number_at(description, "bytes_moved"),
-              json_is_true(json_object_get(description, "has_loops"))
-                  ? " (counting the body of each loop once)"
-                  : "");
+  if (number_at(description, "flops") + number_at(description, "bytes_moved") > 0) // If counted.
+    text_format(text, "work       %.0f FLOPs, %.0f bytes moved%s\n",
+                number_at(description, "flops"), number_at(description, "bytes_moved"),
+                json_is_true(json_object_get(description, "has_loops"))
+                    ? " (counting the body of each loop once)"
+                    : "");
   print_options(text, description);
 }
 

@@ -66,7 +66,8 @@ static sy_status take_argument(Launch *l, int device, int index) {
   int at = device * l->argument_count + index;
   sy_buffer *input = input_for(l, device, parameter);
   Shape shape = input->shape;
-  if (parameter < signature->parameter_count) shape.dtype = (Dtype)signature->parameters[parameter].shape.dtype;
+  if (parameter < signature->parameter_count)
+    shape.dtype = (Dtype)signature->parameters[parameter].shape.dtype;
   if (input->device != l->devices[device] || input->shape.dtype != shape.dtype) {
     TRY(pjrt_upload(input, shape, l->devices[device], &l->held[at]));
     input = l->held[at];

@@ -64,7 +64,7 @@ static Nodes lower_message(Builder *b, const Node *draft) {
                                 .shapes = nodes_shapes(b->arena, draft->results)});
 }
 
-// Ops that are newer than most plugins
+// Ops that plugins lack or get wrong
 
 // The product is exact in the wider type.
 static Node *lower_fma(Builder *b, const Node *draft) {
@@ -117,6 +117,25 @@ static bool is_unsafe_bitcast(const Node *draft) {
          (from == DTYPE_PRED || to == DTYPE_PRED || dtype_is_complex(from) || dtype_is_complex(to));
 }
 
+// XLA aborts on random numbers of any type narrower than 32 bits, f16 and bf16 aside.
+static bool is_unsafe_rng(const Node *draft) {
+  if (draft->op != OP_RNG) return false;
+  Dtype dtype = result_shape(draft, 0).dtype;
+  return dtype_bits(dtype) < 32 && dtype != DTYPE_F16 && dtype != DTYPE_BF16;
+}
+
+static Node *widen_rng(Builder *b, const Node *draft) {
+  Shape shape = result_shape(draft, 0);
+  if (!dtype_is_integer(shape.dtype))
+    fail_node(b->arena, draft, SY_UNIMPLEMENTED, "cannot make %s through a PJRT plugin",
+              dtype_name(shape.dtype));
+  Nodes bounds = NODES(build_convert(b, node_operand(draft, 0), DTYPE_S32),
+                       build_convert(b, node_operand(draft, 1), DTYPE_S32));
+  Node *wide =
+      build(b, (Draft){OP_RNG, bounds, draft->attrs, .shapes = SHAPES({DTYPE_S32, shape.dims})});
+  return build_convert(b, wide, shape.dtype);
+}
+
 // Annotations have done their work by now, and the others stand for ops.
 static bool is_ours_to_expand(const Node *call) {
   const char *target = node_bytes(call, ATTR_NAME).at;
@@ -136,6 +155,8 @@ static bool lower(Builder *b, const Node *draft, Nodes *values) {
     *values = only_value(b, lower_fma(b, draft));
   else if (is_unsafe_bitcast(draft))
     *values = expand_bitcast_to_shifts(b, draft);
+  else if (is_unsafe_rng(draft))
+    *values = only_value(b, widen_rng(b, draft));
   else if (draft->op == OP_MULHI)
     *values = only_value(b, lower_mulhi(b, draft));
   else if (draft->op == OP_TOP_K && node_int(draft, ATTR_SMALLEST))

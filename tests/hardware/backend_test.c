@@ -1,4 +1,5 @@
-// The C API on a PJRT plugin with four devices: our own, or the one that the argument names.
+// The C API on a PJRT plugin with four to eight devices: our own, or the one that the argument
+// names.
 #include "systolic_builder.h"
 #include "systolic_hardware.h"
 #include "systolic_tasks.h"
@@ -157,7 +158,7 @@ static void tasks_spread_over_the_devices_and_survive_one(void **state) {
     expect_floats(sum, (float[]){2, 4, 6, 8});
     sy_task_release(tasks[i]);
   }
-  assert_int_equal(used, 1 | 2 | 8);
+  assert_int_equal(used, ((1U << sy_client_device_count(client)) - 1) & ~(1U << 2));
   OK(sy_device_set_state(sy_client_device(client, 2), SY_DEVICE_AVAILABLE));
   sy_queue_release(queue);
   expect_floats(x, ONE_TO_FOUR);
