@@ -30,6 +30,8 @@ if(SYSTOLIC_SANITIZE)
                       -fno-omit-frame-pointer)
   # Instrumenting every specialised copy of a microkernel takes minutes; one general copy, a second.
   add_compile_options(-fno-inline -Dalways_inline=unused)
+  # Clang's check of indirect calls reads before the callee, where our machine code has no page.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${SYSTOLIC_SANITIZE})
 endif()
 

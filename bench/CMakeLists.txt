@@ -4,6 +4,9 @@ target_link_libraries(bench_matmul systolic_shared pthread)
 add_executable(bench_call_overhead call_overhead.c)
 target_link_libraries(bench_call_overhead systolic_shared)
 
+add_executable(bench_memory memory.c)
+target_link_libraries(bench_memory systolic_shared)
+
 # It reaches into the library, to call the plugin directly as well.
 add_executable(bench_plugin_overhead EXCLUDE_FROM_ALL plugin_overhead.c)
 target_link_libraries(bench_plugin_overhead core)

@@ -18,5 +18,12 @@ target_link_libraries(conformance systolic_shared)
 # It passes emulated vectors by value, and GCC's note on their ABI ignores pragmas.
 target_compile_options(contraction_emulated_test PRIVATE -Wno-psabi)
 
+# The functions that this test stands in for.
+foreach(name malloc calloc realloc aligned_alloc strdup free mmap arena_alloc arena_copy
+             codegen_compile LLVMTargetMachineEmitToMemoryBuffer)
+  target_link_options(allocation_failure_test PRIVATE LINKER:--wrap=${name})
+endforeach()
+
+add_subdirectory(fuzz)
 add_subdirectory(hardware)
 add_subdirectory(random)

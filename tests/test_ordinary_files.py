@@ -1,4 +1,4 @@
-"""Files as editors and NumPy save them give the result of clean ones, or a message with the cause."""
+"""Files as editors and NumPy save them give the result of clean ones, or say why not."""
 
 import ml_dtypes
 import numpy as np

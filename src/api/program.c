@@ -3,7 +3,6 @@
 #include "api/report.h"
 #include "base/file.h"
 #include "formats/hlo_writer.h"
-#include "graph/size.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +16,6 @@ typedef struct {
 static void run_maker(void *context) {
   Making *making = context;
   making->program->module = making->make(&making->program->arena, making->context);
-  check_expanded_size(&making->program->arena, making->program->module.entry);
 }
 
 sy_status program_make(Module (*make)(Arena *arena, void *context), void *context,

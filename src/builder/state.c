@@ -1,6 +1,7 @@
 // A builder's life, its error boundary, and its leaves.
 #include "builder/state.h"
 
+#include "graph/size.h"
 #include "runtime/buffer.h"
 
 #include <stdlib.h>
@@ -234,6 +235,7 @@ static Module hand_over(Arena *arena, void *context) {
   sy_builder *b = context;
   b->arena.guard = arena->guard;
   Function *entry = b->entry->graph.function;
+  check_expanded_size(&b->arena, entry);
   Port *results = NEW(&b->arena, Port, entry->results.count);
   for (int i = 0; i < entry->results.count; i++)
     results[i] = describe_result(b, entry->results.at[i]);

@@ -3,6 +3,7 @@
 
 #include "formats/jax_export.h"
 #include "formats/mlir/lexer.h"
+#include "graph/size.h"
 
 #include <string.h>
 
@@ -47,10 +48,16 @@ static void check_text(Arena *arena, Bytes text, const char *file) {
   if (!is_binary) check_line_ends(arena, text, file);
 }
 
-Module read_program(Arena *arena, Bytes program, const ReadOptions *options) {
+static Module read_any_format(Arena *arena, Bytes program, const ReadOptions *options) {
   if (is_jax_export(program)) return read_jax_export(arena, program, options);
   if (mlir_is_bytecode(program)) return read_stablehlo(arena, program, options);
   check_text(arena, program, options->file);
   if (is_hlo(arena, program, options->file)) return read_hlo(arena, program, options);
   return read_stablehlo(arena, program, options);
+}
+
+Module read_program(Arena *arena, Bytes program, const ReadOptions *options) {
+  Module module = read_any_format(arena, program, options);
+  check_expanded_size(arena, module.entry);
+  return module;
 }

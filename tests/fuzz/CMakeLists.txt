@@ -1,0 +1,20 @@
+add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL exercise.c targets.c)
+target_link_libraries(fuzz_targets core)
+target_include_directories(fuzz_targets SYSTEM PRIVATE $<TARGET_PROPERTY:core,INCLUDE_DIRECTORIES>)
+
+add_executable(fuzz_replay EXCLUDE_FROM_ALL replay.c)
+target_link_libraries(fuzz_replay fuzz_targets core)
+add_dependencies(test_programs fuzz_replay)
+file(GLOB cases CONFIGURE_DEPENDS cases/*/*)
+add_test(NAME fuzz_replay COMMAND fuzz_replay ${cases})
+set_tests_properties(fuzz_replay PROPERTIES TIMEOUT 120)
+
+# An object library, so that every configuration checks that it compiles.
+add_library(fuzz_driver OBJECT EXCLUDE_FROM_ALL fuzzer.c mutate.c)
+target_compile_options(fuzz_driver PRIVATE -fvisibility=default -fno-sanitize=all)
+add_dependencies(test_programs fuzz_driver)
+if(SYSTOLIC_SANITIZE MATCHES fuzzer-no-link)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer fuzz_driver fuzz_targets core)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
