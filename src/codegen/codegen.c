@@ -247,3 +247,17 @@ sy_status codegen_compile(const Kernel *kernel, Isa isa, Bytes *out_code) {
   return_machine(isa, machine);
   return status;
 }
+
+int64_t codegen_nanoseconds(const Kernel *kernel, Isa isa) {
+  // Fitted to 142 kernels with LLVM 19 on a Zen 3, with a mean error of 21%.
+  enum { PER_KERNEL = 850000, PER_VECTOR = 21000, PER_SCATTERED_LANE = 43000 };
+  int64_t total = PER_KERNEL;
+  for (const KInstruction *in = kernel->code; in < kernel->code + kernel->count; in++) {
+    if (in->op == K_CONST) continue;
+    int64_t bytes = (int64_t)in->lanes * ktype_bytes(in->type == K_BOOL ? K_I32 : in->type);
+    total += PER_VECTOR * ceil_div(bytes, isa_vector_bytes(isa));
+    if ((in->op == K_LOAD || in->op == K_STORE) && in->lanes > 1 && in->n != 1)
+      total += (int64_t)PER_SCATTERED_LANE * in->lanes;
+  }
+  return total;
+}

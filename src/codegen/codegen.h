@@ -9,3 +9,6 @@
 // relocation, and runs at any multiple of CACHE_LINE. The caller frees `out_code->at`. Any number
 // of threads may compile at once.
 MUST_USE sy_status codegen_compile(const Kernel *kernel, Isa isa, Bytes *out_code);
+
+// About how long that takes.
+int64_t codegen_nanoseconds(const Kernel *kernel, Isa isa);

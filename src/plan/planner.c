@@ -43,6 +43,7 @@ static void write_kernel(Writer *w, const Action *action, Step *step) {
   }
   w->kernels.at[**number].native_nanoseconds += action->runs * lowered.native_nanoseconds;
   w->kernels.at[**number].interpreted_nanoseconds += action->runs * lowered.interpreted_nanoseconds;
+  w->kernels.at[**number].is_shared |= lowered.tasks > lowered.grain;
   step->index = **number;
   step->count = lowered.tasks;
   step->grain = lowered.grain;

@@ -10,6 +10,7 @@
 typedef struct {
   Kernel kernel;
   double native_nanoseconds, interpreted_nanoseconds; // Estimated, for one run of the program.
+  bool is_shared;                                     // Whether all cores work on it.
 } PlannedKernel;
 
 typedef struct {

@@ -8,12 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-  MOST_IDLE = 2048, // Kernels that no program uses, kept for their code or their heat.
-  // LLVM 19 on a Zen 3, over the programs of bench/.
-  COMPILE_NANOSECONDS = 1000000,
-  COMPILE_NANOSECONDS_PER_INSTRUCTION = 30000,
-};
+enum { MOST_IDLE = 2048 }; // Kernels that no program uses, kept for their code or their heat.
 
 static struct {
   pthread_mutex_t lock;
@@ -60,8 +55,7 @@ static sy_status insert(const CachedKernel *key, CachedKernel **out_cached) {
   cached->kernel = key->kernel;
   cached->isa = key->isa;
   cached->references = 1;
-  cached->compile_nanoseconds =
-      COMPILE_NANOSECONDS + (int64_t)key->kernel.count * COMPILE_NANOSECONDS_PER_INSTRUCTION;
+  cached->compile_nanoseconds = codegen_nanoseconds(&key->kernel, key->isa);
   sy_status status = arena_guard(&cached->arena, decode, cached);
   if (!status && !tsearch(cached, &cache.tree, compare)) status = status_out_of_memory();
   if (status)

@@ -13,6 +13,7 @@
 #include "runtime/kernel_cache.h"
 #include "runtime/planned_image.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { EXPECTED_REPEATS = 16 };
@@ -38,6 +39,11 @@ static sy_status compile_kernel(Program *program, CachedKernel *cached) {
   return NULL;
 }
 
+// How many cores the time of interpreting a kernel is spread over. Compiling it takes one.
+static int cores_for(const Program *program, int kernel) {
+  return program->planned.kernels[kernel].is_shared ? pool_size() : 1;
+}
+
 static void interpret(void *context, int kernel, void *const *arrays, int64_t begin, int64_t end,
                       void *scratch) {
   Program *program = context;
@@ -47,7 +53,8 @@ static void interpret(void *context, int kernel, void *const *arrays, int64_t be
   if (program->executor != EXECUTOR_AUTO) return;
   int64_t spent = atomic_fetch_add(&cached->interpreted_nanoseconds, clock_nanoseconds() - start);
   // The interpreter is always right, so a kernel that fails to compile stays there.
-  if (spent * (program->runs > 1 ? EXPECTED_REPEATS : 1) > cached->compile_nanoseconds)
+  if (spent * (program->runs > 1 ? EXPECTED_REPEATS : 1) >
+      cached->compile_nanoseconds * cores_for(program, kernel))
     sy_status_free(compile_kernel(program, cached));
 }
 
@@ -79,13 +86,19 @@ static sy_status compile_kernels(Program *program, int repeats) {
   Batch batch = {program,
                  (CachedKernel **)calloc((size_t)program->cached_count, sizeof(CachedKernel *))};
   if (!batch.kernels) return status_out_of_memory();
+  double time_saved = 0, work = 0, longest = 0;
   for (int i = 0; i < program->cached_count; i++) {
     CachedKernel *cached = program->cached[i];
     const PlannedKernel *planned = &program->planned.kernels[i];
     double saving = repeats * (planned->interpreted_nanoseconds - planned->native_nanoseconds);
-    if (!cached->claimed && (!repeats || saving > (double)cached->compile_nanoseconds))
-      batch.kernels[batch.count++] = cached;
+    double cost = (double)cached->compile_nanoseconds;
+    if (cached->claimed || (repeats && saving <= cost)) continue;
+    batch.kernels[batch.count++] = cached;
+    time_saved += saving / cores_for(program, i);
+    work += cost;
+    longest = fmax(longest, cost);
   }
+  if (repeats == 1 && time_saved <= fmax(longest, work / pool_size())) batch.count = 0;
   qsort((void *)batch.kernels, (size_t)batch.count, sizeof(CachedKernel *), by_size_descending);
   pool_run(min64(batch.count, pool_size()), 1, compile_task, &batch);
   free((void *)batch.kernels);
