@@ -17,7 +17,7 @@ typedef struct sy_slice_device {
 } sy_slice_device;
 
 // Sizes and peak rates are those of one device, and rates are per second.
-typedef struct sy_slice {
+typedef struct sy_slice_info {
   const char *json, *text; // All that follows and more, for programs and for people.
   const char *kind;        // "TPU v5 lite"
   const char *topology;    // "2x4 mesh"
@@ -29,12 +29,12 @@ typedef struct sy_slice {
   double hbm_rate, link_rate;
   bool has_dtype[SY_C128 + 1];     // By sy_dtype.
   double matrix_rate[SY_C128 + 1]; // By sy_dtype; 0 for a type that must be converted first.
-} sy_slice;
+} sy_slice_info;
 
 // Takes a name such as "v5e-8", "v5p:4x4x8" or "2xv4-128" (two slices), or the path of a ".json"
 // file. Gives SY_NOT_FOUND for what is meant as something else, such as "host".
-SY_API SY_MUST_USE sy_status sy_slice_describe(const char *name, sy_slice **out_slice);
-SY_API void sy_slice_release(sy_slice *slice);
+SY_API SY_MUST_USE sy_status sy_slice_describe(const char *name, sy_slice_info **out_slice);
+SY_API void sy_slice_release(sy_slice_info *slice);
 
 // ---- Estimates ----------------------------------------------------------------------------------
 

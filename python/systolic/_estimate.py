@@ -21,7 +21,7 @@ class _Report(ctypes.Structure):
 
 
 class _Slice(ctypes.Structure):
-    """sy_slice, as far as Python reads it."""
+    """sy_slice_info, as far as Python reads it."""
 
     _fields_ = [("json", c_char_p)]
 

@@ -16,7 +16,7 @@ const Slice *named_slice(Arena *arena, const char *name) {
   return slice_from_name(arena, name);
 }
 
-static void list_places(Arena *arena, sy_slice *described, const Slice *slice) {
+static void list_places(Arena *arena, sy_slice_info *described, const Slice *slice) {
   sy_slice_device *devices = NEW(arena, sy_slice_device, slice->device_count);
   for (int id = 0; id < slice->device_count; id++) {
     Place place = slice_place(slice, id);
@@ -35,24 +35,24 @@ static void list_places(Arena *arena, sy_slice *described, const Slice *slice) {
 static void describe(Arena *arena, void *object, const void *name) {
   const Slice *slice = named_slice(arena, name);
   const Chip *chip = &slice->chip;
-  sy_slice *described = object;
-  *described = (sy_slice){.kind = chip->kind,
-                          .topology = slice->topology,
-                          .slice_count = slice->slice_count,
-                          .chip_count = slice->chip_count,
-                          .core_count = slice->chip_count * chip->cores_per_chip,
-                          .device_count = slice->device_count,
-                          .link_count = slice->links.count,
-                          .hbm_bytes = chip->hbm_bytes,
-                          .usable_hbm_bytes = chip->usable_hbm_bytes,
-                          .vmem_bytes = chip->vmem_bytes,
-                          .smem_bytes = chip->smem_bytes,
-                          .matrix_side = chip->matrix_side,
-                          .matrix_units = chip->matrix_units,
-                          .hbm_rate = chip->hbm_rate,
-                          .link_rate = chip->link_rate,
-                          .text = slice_text(arena, slice),
-                          .json = slice_json(arena, slice)};
+  sy_slice_info *described = object;
+  *described = (sy_slice_info){.kind = chip->kind,
+                               .topology = slice->topology,
+                               .slice_count = slice->slice_count,
+                               .chip_count = slice->chip_count,
+                               .core_count = slice->chip_count * chip->cores_per_chip,
+                               .device_count = slice->device_count,
+                               .link_count = slice->links.count,
+                               .hbm_bytes = chip->hbm_bytes,
+                               .usable_hbm_bytes = chip->usable_hbm_bytes,
+                               .vmem_bytes = chip->vmem_bytes,
+                               .smem_bytes = chip->smem_bytes,
+                               .matrix_side = chip->matrix_side,
+                               .matrix_units = chip->matrix_units,
+                               .hbm_rate = chip->hbm_rate,
+                               .link_rate = chip->link_rate,
+                               .text = slice_text(arena, slice),
+                               .json = slice_json(arena, slice)};
   list_places(arena, described, slice);
   for (int dtype = SY_TOKEN; dtype <= SY_C128; dtype++) {
     described->has_dtype[dtype] = tpu_has_dtype((Dtype)dtype);
@@ -60,14 +60,14 @@ static void describe(Arena *arena, void *object, const void *name) {
   }
 }
 
-sy_status sy_slice_describe(const char *name, sy_slice **out_slice) {
+sy_status sy_slice_describe(const char *name, sy_slice_info **out_slice) {
   void *slice;
-  TRY(held_make(sizeof(sy_slice), describe, name, &slice));
+  TRY(held_make(sizeof(sy_slice_info), describe, name, &slice));
   *out_slice = slice;
   return NULL;
 }
 
-void sy_slice_release(sy_slice *slice) { held_release(slice); }
+void sy_slice_release(sy_slice_info *slice) { held_release(slice); }
 
 static void estimate(Arena *arena, void *object, const void *input) {
   const Question *question = input;

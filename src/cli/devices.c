@@ -44,7 +44,7 @@ static sy_status list_client_devices(const Options *options) {
 }
 
 sy_status devices_command(const Options *options) {
-  sy_slice *slice;
+  sy_slice_info *slice;
   sy_status status = sy_slice_describe(options->device, &slice);
   if (status && sy_status_code(status) == SY_NOT_FOUND && !options->json) {
     sy_status_free(status);

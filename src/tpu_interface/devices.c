@@ -116,11 +116,11 @@ static void write_id(const char *name, int index, tpu_device_info *info) {
 }
 
 // A slice of the chip that JAX calls `kind`, or NULL.
-static sy_slice *find_chip(const char *kind, int generation) {
+static sy_slice_info *find_chip(const char *kind, int generation) {
   static const char *const suffixes[] = {"-8", "e-8", "p-8", "x-8"};
   for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++) {
     char name[32];
-    sy_slice *slice = NULL;
+    sy_slice_info *slice = NULL;
     snprintf(name, sizeof name, "v%d%s", generation, suffixes[i]);
     sy_status_free(sy_slice_describe(name, &slice));
     if (slice && strcmp(slice->kind, kind) == 0) return slice;
@@ -141,7 +141,7 @@ static void describe(const Hub *hub, int index, tpu_device_info *info) {
   }
   if (strncmp(about->kind, "TPU", 3) != 0) return;
   info->generation = (int32_t)strtol(about->kind + strcspn(about->kind, "0123456789"), NULL, 10);
-  sy_slice *chip = NULL;
+  sy_slice_info *chip = NULL;
   if (about->is_virtual) sy_status_free(sy_slice_describe(hub->name, &chip));
   if (!chip) chip = find_chip(about->kind, info->generation);
   if (!chip) return;

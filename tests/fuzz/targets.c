@@ -112,7 +112,7 @@ static void open_named_device(void *context) {
   if (strcasestr(name, ".json")) return;
   if (names_a_slice(name)) {
     if (slice_from_name(&a->arena, name)->device_count > MOST_OPENED_DEVICES) return;
-    sy_slice *slice = NULL;
+    sy_slice_info *slice = NULL;
     sy_status_free(sy_slice_describe(name, &slice));
     sy_slice_release(slice);
   }
