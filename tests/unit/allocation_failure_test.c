@@ -4,10 +4,14 @@
 // arena count too, so the compiler is abandoned at every point where it could be.
 #include "base/arena.h"
 #include "codegen/codegen.h"
+#include "systolic_builder.h"
+#include "systolic_cache.h"
 #include "systolic_estimate.h"
 #include "systolic_memory.h"
+#include "systolic_tasks.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <search.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -25,6 +29,7 @@ static _Thread_local bool is_watched; // Not while LLVM runs: it cannot recover.
 static long countdown, live_count;
 static void *live; // A tree of the blocks that the job has taken.
 
+static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool llvm_must_fail;
 
 static bool must_fail(void) {
@@ -36,13 +41,18 @@ static bool must_fail(void) {
 static int compare_addresses(const void *a, const void *b) { return (a > b) - (a < b); }
 
 static void *note(void *block) {
-  if (block && is_watched && !tfind(block, &live, compare_addresses))
+  if (!block || !is_watched) return block;
+  pthread_mutex_lock(&live_lock);
+  if (!tfind(block, &live, compare_addresses))
     live_count += tsearch(block, &live, compare_addresses) != NULL;
+  pthread_mutex_unlock(&live_lock);
   return block;
 }
 
 static void forget(void *block) {
-  if (block && is_watched && tdelete(block, &live, compare_addresses)) live_count--;
+  pthread_mutex_lock(&live_lock);
+  if (block && tdelete(block, &live, compare_addresses)) live_count--;
+  pthread_mutex_unlock(&live_lock);
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
@@ -282,12 +292,64 @@ static sy_status save_and_load(const void *path) {
   return status;
 }
 
-static void a_tensor_file(void **state) {
-  (void)state;
+static void fail_each_with_file(sy_status (*job)(const void *path)) {
   char path[] = "/tmp/systolic-XXXXXX";
   close(mkstemp(path));
-  fail_each(save_and_load, path);
+  fail_each(job, path);
   unlink(path);
+}
+
+static void a_tensor_file(void **state) {
+  (void)state;
+  fail_each_with_file(save_and_load);
+}
+
+static sy_status build_and_save(sy_client *client, const char *path) {
+  sy_builder *b = sy_builder_create("built");
+  sy_value *x = sy_parameter(b, "x", SY_SHAPE(SY_F32, SIDE, SIDE));
+  sy_program *program = NULL;
+  sy_executable *executable = NULL;
+  sy_status status = sy_builder_finish(b, SY_VALUES(sy_add(b, x, x)), &program);
+  if (!status) status = sy_compile(client, program, NULL, &executable);
+  if (!status) status = sy_executable_save(executable, path);
+  sy_executable_release(executable);
+  sy_program_release(program);
+  return status;
+}
+
+static sy_status submit(sy_client *client, sy_executable *executable, sy_buffer *input) {
+  sy_queue *queue = NULL;
+  sy_task *task = NULL;
+  sy_buffer *result = NULL;
+  sy_status status = sy_queue_create(client, NULL, &queue);
+  if (!status) status = sy_submit(queue, executable, &input, 1, NULL, &task);
+  if (!status) status = sy_task_wait(task, &result, 1);
+  if (!status) status = check_result(&(Job){.expected = 2}, result);
+  sy_buffer_release(result);
+  sy_task_release(task);
+  sy_queue_release(queue);
+  return status;
+}
+
+static sy_status build_save_load_and_submit(const void *path) {
+  sy_client *client = NULL;
+  sy_executable *executable = NULL;
+  sy_buffer *ones = NULL;
+  sy_status status = sy_client_create("host", &client);
+  if (!status) status = build_and_save(client, path);
+  if (!status) sy_cache_clear(client);
+  if (!status) status = sy_compile_file(client, path, NULL, &executable);
+  if (!status) status = make_ones(client, &ones);
+  if (!status) status = submit(client, executable, ones);
+  sy_buffer_release(ones);
+  sy_executable_release(executable);
+  sy_client_release(client);
+  return status;
+}
+
+static void a_built_program_that_is_saved_and_queued(void **state) {
+  (void)state;
+  fail_each_with_file(build_save_load_and_submit);
 }
 
 int main(void) {
@@ -300,6 +362,7 @@ int main(void) {
       cmocka_unit_test(a_fatal_error_of_llvm_is_a_status),
       cmocka_unit_test(an_estimate),
       cmocka_unit_test(a_tensor_file),
+      cmocka_unit_test(a_built_program_that_is_saved_and_queued),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
