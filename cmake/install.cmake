@@ -23,12 +23,10 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTAL
            OUTPUT_VARIABLE to_libraries)
 set_target_properties(systolic PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
 set_target_properties(systolic_shared PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS systolic systolic_shared)
-foreach(extra systolic_mpi systolic_tpu)
-  if(TARGET ${extra})
-    install(TARGETS ${extra} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-  endif()
-endforeach()
+install(TARGETS systolic systolic_shared systolic_tpu)
+if(TARGET systolic_mpi)
+  install(TARGETS systolic_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 
 add_custom_command(
   OUTPUT systolic.1
@@ -65,7 +63,7 @@ if(SYSTOLIC_BUNDLE)
   file(REAL_PATH ${OPENBLAS} openblas)
   install(FILES ${openblas} TYPE LIB RENAME libopenblas.so.0)
   foreach(debian_package libbz2-1.0 libgfortran5 libjansson4 libopenblas0 libprotobuf-c1 libsleef3
-                         libssl3 libxxhash-dev libzip4 libzstd1 llvm-19-dev)
+                         libssl3 libstdc++6 libxxhash-dev libzip4 libzstd1 llvm-19-dev)
     install(FILES /usr/share/doc/${debian_package}/copyright
             DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses RENAME ${debian_package})
   endforeach()

@@ -19,7 +19,7 @@ from test_install import (  # noqa: F401
 )
 
 # What a manylinux wheel may expect of any system.
-SYSTEM = r"/(ld-linux|lib(c|m|gcc_s|stdc\+\+|z)\.so)"
+SYSTEM = r"/(ld-linux|lib(c|m|gcc_s|z)\.so)"
 
 JOB = """
 import subprocess, jax, jax.numpy as jnp, numpy as np, systolic

@@ -232,8 +232,9 @@ def test_donation_and_bad_calls():
         #include <stdio.h>
         static float total[4] = {1}, x[5] = {2}, sum[4], twice[4];
         static char workspace[ADD_WORKSPACE_BYTES(1)];
-        static void try(const float *a, const float *b, float *c, float *d, size_t size, int threads) {
-          sy_status status = add_run(&(add_inputs){a, b}, &(add_outputs){c, d}, workspace, size, threads);
+        static void try(const float *a, const float *b, float *c, float *d, size_t size, int n) {
+          add_outputs outputs = {c, d};
+          sy_status status = add_run(&(add_inputs){a, b}, &outputs, workspace, size, n);
           printf("%g %g %s\n", total[0], sum[0], sy_status_message(status));
           sy_status_free(status);
         }
@@ -263,6 +264,23 @@ def test_donation_and_bad_calls():
     ]
     for pattern, line in zip(expected, shell("./main").splitlines(), strict=True):
         assert re.match(pattern, line)
+
+
+def test_threads_are_the_caller_s_choice():
+    systolic.export(*MODELS["dot"], path="dot")
+    Path("main.c").write_text(r"""
+        #include "dot.h"
+        #include <stdlib.h>
+        static float a[DOT_INPUT_A_COUNT], b[DOT_INPUT_B_COUNT], c[DOT_OUTPUT_RESULT_COUNT];
+        static char workspace[DOT_WORKSPACE_BYTES(2)];
+        int main(void) {
+          for (int n = 1; n <= 2; n++)
+            if (dot_run(&(dot_inputs){a, b}, &(dot_outputs){c}, workspace, sizeof workspace, n) ||
+                system("ls /proc/$PPID/task | wc -l"))
+              return 1;
+        }""")
+    shell(f"cc {INCLUDE} main.c dot.o {RUNTIME} -o main")
+    assert shell("./main").split() == ["1", "2" if "1 thread" not in succeed("devices") else "1"]
 
 
 def test_a_model_for_another_runtime_is_refused(tmp_path):

@@ -70,12 +70,17 @@ def test_pkg_config_with_the_static_library():
 
 
 def test_cmake(prefix):
+    Path("tpu.c").write_text(
+        "#include <systolic_tpu.h>\nint main() { return !tpu_runtime_create(); }"
+    )
     Path("CMakeLists.txt").write_text("""
         cmake_minimum_required(VERSION 3.20)
         project(user C)
         find_package(systolic 0.1 REQUIRED)
         add_executable(shared minimal.c)
         target_link_libraries(shared systolic::systolic)
+        add_executable(tpu tpu.c)
+        target_link_libraries(tpu systolic::tpu)
         systolic_add_model(square square.hlo)
         add_executable(use_model use_model.c)
         target_link_libraries(use_model square)
@@ -83,7 +88,7 @@ def test_cmake(prefix):
           add_executable(static minimal.c)
           target_link_libraries(static square systolic::static)
         endif()""")
-    shell(f"cmake -B b -G Ninja -DCMAKE_PREFIX_PATH={prefix}; cmake --build b; b/use_model")
+    shell(f"cmake -B b -G Ninja -DCMAKE_PREFIX_PATH={prefix}; cmake --build b; b/use_model; b/tpu")
     check_minimal("b/shared")
     if any(prefix.rglob("libsystolic.a")):
         assert "libsystolic" not in shell("ldd b/static")

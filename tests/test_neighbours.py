@@ -26,7 +26,8 @@ def work():
         same = pred[300,300] compare(i, j), direction=EQ
         eye = f32[300,300] convert(same)
         twice = f32[300,300] add(eye, eye)
-        square = f32[300,300] dot(twice, twice), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
+        square = f32[300,300] dot(twice, twice),
+          lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
         ROOT root = f32[300,300] cholesky(square), lower=true }}'''
     client, program, executable, result = (c_void_p() for _ in range(4))
     call("sy_client_create", None, byref(client))
@@ -62,6 +63,11 @@ def test_the_library_exports_only_its_api(options, name):
 def test_the_other_libraries_keep_to_their_prefixes():
     runtime = global_symbols("", BUILD / "libsystolic_runtime.a")
     assert "sy_model_run" in runtime and all(each.startswith("sy_") for each in runtime)
+    assert global_symbols("-D", BUILD / "libsystolic_tpu.so") - declared("sy_") == declared("tpu_")
+
+
+def test_it_leaves_the_choice_of_libstdcxx_to_others():
+    assert "libstdc++" not in shell(f"readelf -d {BUILD}/libsystolic.so")
 
 
 def test_signals_and_floating_point_are_left_as_they_were():

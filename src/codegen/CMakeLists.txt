@@ -14,4 +14,5 @@ ask_llvm(llvm_includes --includedir)
 ask_llvm(llvm_archives --link-static --libfiles x86codegen aarch64codegen)
 
 target_include_directories(core SYSTEM PUBLIC ${llvm_includes})
-target_link_libraries(core PUBLIC ${llvm_archives} stdc++ z zstd m)
+# Loading the system's libstdc++ would break a later library that needs a newer one, as conda's do.
+target_link_libraries(core PUBLIC ${llvm_archives} -l:libstdc++.a z zstd m)
