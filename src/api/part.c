@@ -47,7 +47,6 @@ static Module cut(Arena *arena, void *context) {
 sy_status program_of_part(const sy_program *whole, const ProgramPart *part,
                           sy_program **out_program) {
   TRY(program_make(cut, &(Cutting){&whole->module, part}, out_program));
-  (*out_program)->source = (sy_program *)whole;
-  references_add(&(*out_program)->source->references);
+  (*out_program)->source = program_retain(whole);
   return NULL;
 }

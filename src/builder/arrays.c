@@ -60,10 +60,10 @@ Node *widen(const Use *use, Node *x) {
 static Nodes broadcast_operands(const Use *use, int first_typed) {
   Ints dims = NO_INTS;
   EACH (x, use->operands) dims = joint_dims(use, dims, (*x)->shape.dims);
-  Nodes stretched = {0};
+  Nodes stretched = LIST_NEW(use->arena, Nodes, use->operands.count);
   for (int i = 0; i < use->operands.count; i++) {
     if (i > first_typed) expect_same_dtype(use, operand(use, first_typed), operand(use, i));
-    PUSH(use->arena, &stretched, stretch(use, operand(use, i), dims));
+    stretched.at[i] = stretch(use, operand(use, i), dims);
   }
   return stretched;
 }

@@ -98,10 +98,12 @@ static Function *close_over(sy_builder *b, const sy_region *region, Captured *ca
   Function *function = region->graph.function;
   if (!captured->nodes.count) return function;
   Builder graph = builder_begin_region(builder_graph(b), function->name);
-  Nodes arguments = LIST_NEW(&b->arena, Nodes, function->parameters.count), passed = {0};
+  Nodes arguments = LIST_NEW(&b->arena, Nodes, function->parameters.count);
+  Nodes passed = LIST_NEW(&b->arena, Nodes, captured->nodes.count);
   EACH (parameter, region->parameters)
     arguments.at[node_int(*parameter, ATTR_INDEX)] = build_parameter(&graph, (*parameter)->shape);
-  EACH (node, captured->nodes) PUSH(&b->arena, &passed, build_parameter(&graph, (*node)->shape));
+  for (int i = 0; i < passed.count; i++)
+    passed.at[i] = build_parameter(&graph, captured->nodes.at[i]->shape);
   sy_value **value = region->captures.at;
   EACH (argument, arguments)
     if (!*argument) *argument = passed.at[*(int *)*position_slot(b, captured, value++)];

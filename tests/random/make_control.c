@@ -16,12 +16,13 @@ static Value conform(Maker *m, Value x, Value like) {
 
 // Values to pass into regions, with what is known of them on any trip or branch.
 static Values any_state(Maker *m, Value x) {
-  Values state = {0};
-  for (int64_t count = between(1, 4); state.count < count; x = any_value(m)) {
+  int count = (int)between(1, 4);
+  Values state = LIST_NEW(m->b.arena, Values, count);
+  for (int i = 0; i < count; i++, x = any_value(m)) {
     if (one_in(4)) x = value_of(m, (Shape){any_dtype(m), one_in(2) ? NO_INTS : dims_of(x)});
     Value like = opaque(x.node);
     if (is_inexact(dtype_in(x)) && !one_in(4)) like = (Value){x.node, STATE_LIMIT, 0, true};
-    PUSH(m->b.arena, &state, conform(m, x, like));
+    state.at[i] = conform(m, x, like);
   }
   return state;
 }
@@ -29,7 +30,9 @@ static Values any_state(Maker *m, Value x) {
 static Maker begin_region(const Maker *outer, Values state) {
   Maker m = {builder_begin_region(&outer->b, "region"), outer->style,
              .nesting = outer->nesting + 1};
-  EACH (x, state) PUSH(m.b.arena, &m.values, moved(build_parameter(&m.b, x->node->shape), *x));
+  m.values = LIST_NEW(m.b.arena, Values, state.count);
+  for (int i = 0; i < state.count; i++)
+    m.values.at[i] = moved(build_parameter(&m.b, state.at[i].node->shape), state.at[i]);
   return m;
 }
 

@@ -139,7 +139,8 @@ static Node *any_mask(Maker *m, Ints dims) {
 // The scores are exact, so only the softmax and the last sum round.
 Value make_attention(Maker *m, Value x) {
   Dtype dtype = dtype_in(x) == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
-  int64_t heads = between(1, 3), side = (int64_t)sqrt((double)(m->style->most_elements / heads));
+  int64_t heads = between(1, 3),
+          side = (int64_t)sqrt((double)m->style->most_elements / (double)heads);
   int64_t rows = between(side / 2, side), keys = between(side / 2, side);
   int64_t depth = between(1, min64(side, 40));
   Value q = whole(m, value_of(m, (Shape){dtype, INTS(heads, rows, depth)}), 7);

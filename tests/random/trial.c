@@ -67,10 +67,10 @@ static Arrays run(Trial *t, Setup setup) {
       fail(t->arena, SY_INTERNAL, "input %d was overwritten", i);
     sy_buffer_release(inputs[i]);
   }
-  Arrays results = {0};
+  Arrays results = LIST_NEW(t->arena, Arrays, s->result_count);
   for (int i = 0; i < s->result_count; i++) {
     size_t size = sy_shape_bytes(s->results[i].shape);
-    PUSH(t->arena, &results, arena_copy(t->arena, sy_buffer_data(outputs[i]), size));
+    results.at[i] = arena_copy(t->arena, sy_buffer_data(outputs[i]), size);
     // The next run may get this memory, and must not find its answer there.
     if (size) memset(outputs[i]->data, 0x5a, size);
     sy_buffer_release(outputs[i]);

@@ -44,7 +44,7 @@ static sy_executable *compile(const char *device, sy_builder *b, sy_values resul
 static void check(sy_executable *executable, const void *const *inputs,
                   const void *const *expected) {
   const sy_signature *s = sy_executable_signature(executable);
-  sy_buffer *shards[MOST_ARRAYS], *results[MOST_ARRAYS], *whole;
+  sy_buffer *shards[MOST_ARRAYS] = {0}, *results[MOST_ARRAYS] = {0}, *whole;
   int input_count = s->device_count * s->parameter_count;
   for (int i = 0; i < input_count; i++) {
     int parameter = i % s->parameter_count;

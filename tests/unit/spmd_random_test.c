@@ -3,6 +3,7 @@
 #include "formats/hlo_writer.h"
 #include "generator.h"
 
+#include <assert.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ static Sharding *sharding_on(Arena *arena, MeshAxes mesh, int rank) {
   for (int i = 0; i < rank; i++)
     PUSH(arena, &sharding->dims, (DimSharding){.is_open = !below(4), .priority = !below(8)});
   Ints order = shuffled(arena, mesh.count);
+  assert(mesh.at);
   EACH (axis, order) {
     if (rank && below(4)) {
       DimSharding *dim = &sharding->dims.at[below(rank)];
