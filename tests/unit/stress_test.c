@@ -2,7 +2,6 @@
 // ThreadSanitizer.
 #include "task_fixture.h"
 
-#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -166,11 +165,6 @@ static void every_task_ends_once_under_stress(void **state) {
   stress("host-4", (sy_queue_options){SY_ORDER_FAIR, SY_PLACE_LEAST_LOADED, .concurrency = 6});
 }
 
-static size_t heap_bytes(void) {
-  struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
-
 // Half are tasks, of which some fail, recover or are cancelled.
 static void execute_many(int count) {
   for (int i = 0; i < count / 2; i++) {
@@ -187,7 +181,6 @@ static void execute_many(int count) {
   sy_queue_drain(rig.queue);
 }
 
-// A sanitizer has a heap of its own, and its own check for leaks.
 static void a_million_executions_leave_memory_flat(void **state) {
   (void)state;
   if (!heap_bytes()) skip();

@@ -5,6 +5,7 @@
 #include "base/macros.h"
 #include "systolic_tasks.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -210,6 +211,12 @@ static inline void expect_log(const char *labels) {
 }
 
 static inline sy_task_state state_of(sy_task *task) { return sy_task_describe(task).state; }
+
+// 0 under a sanitizer, which has a heap of its own.
+static inline size_t heap_bytes(void) {
+  struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
 
 // Until a condition holds that another thread is bound to bring about.
 #define AWAIT(condition)                                                                           \

@@ -319,6 +319,7 @@ static void resubmit(void *context, sy_task *task, sy_status status) {
 // The parent's threads take and give memory all the while.
 static void a_forked_child_is_told_and_can_start_afresh(void **state) {
   (void)state;
+  if (!heap_bytes()) skip(); // A sanitizer's allocator may be left locked in the child.
   open_rig("v5e-4", (sy_queue_options){0});
   sy_task *held = submit_gated('a', WITH(PINNED(1)));
   ok(try_submit(WITH(.done = resubmit)));
