@@ -10,6 +10,7 @@
 #   make packages  only installs what building needs
 #   make sanitize  the C tests under AddressSanitizer and UBSan
 #   make race      the tests of tasks under ThreadSanitizer
+#   make random    compares many random programs; FIRST and COUNT choose the seeds
 #   make accuracy  scores the TPU time model on published measurements
 #   make lint      clang-format, clang-tidy, ruff and mypy
 #   make format    rewrites the sources in the project's style
@@ -42,7 +43,7 @@ C_FILES = $(shell find bench include src examples tests -name '*.[ch]')
 CONFORMANCE = --jobs $(JOBS) --known tests/conformance/known.txt
 
 .PHONY: accuracy all bench configure demo test test-c conformance sanitize lint format venv clean
-.PHONY: install packages race runtime-aarch64 test-wheel wheel
+.PHONY: install packages race random runtime-aarch64 test-wheel wheel
 .NOTPARALLEL:
 
 all: configure
@@ -96,6 +97,14 @@ conformance: venv
 	.venv/bin/pip install --quiet absl-py cloudpickle filelock hypothesis
 	.venv/bin/python tests/jax_suite/run.py $(JAX) --results $(BUILD)/jax-suite --jobs $(JOBS) \
 	  --command $(BUILD)/systolic $(SUITE)
+
+FIRST ?= 0
+COUNT ?= 125000
+random: venv
+	@tools/install_packages.sh $(TEST_PACKAGES)
+	@cmake --build $(BUILD) --target random_programs
+	$(BUILD)/random_programs $(FIRST) $(COUNT) --python .venv/bin/python \
+	  O0 passes isa threads native native-isa/10 numpy xla/20
 
 accuracy: venv
 	.venv/bin/python tools/score_estimates.py $(MEASURED)
