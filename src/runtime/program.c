@@ -1,5 +1,5 @@
 // Kernels start on the interpreter. One is compiled once the time that it has taken there, or is
-// about to, matches the cost of compiling it; so no program pays more than twice the better choice.
+// about to, matches the cost of compiling it; so no program pays much more than the better choice.
 // A program that is run again will likely be run many times, and compiles sooner.
 #include "runtime/program.h"
 
@@ -16,7 +16,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { EXPECTED_REPEATS = 16 };
+enum { EXPECTED_REPEATS = 16, MOST_MISJUDGEMENT = 3 };
 
 struct Program {
   Arena arena;
@@ -44,6 +44,13 @@ static int cores_for(const Program *program, int kernel) {
   return program->planned.kernels[kernel].is_shared ? pool_size() : 1;
 }
 
+// How long a kernel may be interpreted. A first run that goes as foreseen has been judged already.
+static double patience(const Program *program, int kernel) {
+  double cost = (double)program->cached[kernel]->compile_nanoseconds * cores_for(program, kernel);
+  if (program->runs > 1) return cost / EXPECTED_REPEATS;
+  return fmax(cost, MOST_MISJUDGEMENT * program->planned.kernels[kernel].interpreted_nanoseconds);
+}
+
 static void interpret(void *context, int kernel, void *const *arrays, int64_t begin, int64_t end,
                       void *scratch) {
   Program *program = context;
@@ -53,9 +60,7 @@ static void interpret(void *context, int kernel, void *const *arrays, int64_t be
   if (program->executor != EXECUTOR_AUTO) return;
   int64_t spent = atomic_fetch_add(&cached->interpreted_nanoseconds, clock_nanoseconds() - start);
   // The interpreter is always right, so a kernel that fails to compile stays there.
-  if (spent * (program->runs > 1 ? EXPECTED_REPEATS : 1) >
-      cached->compile_nanoseconds * cores_for(program, kernel))
-    sy_status_free(compile_kernel(program, cached));
+  if ((double)spent > patience(program, kernel)) sy_status_free(compile_kernel(program, cached));
 }
 
 typedef struct {
