@@ -11,6 +11,7 @@
 #   make sanitize  the C tests under AddressSanitizer and UBSan
 #   make race      the tests of tasks under ThreadSanitizer
 #   make random    compares many random programs; FIRST and COUNT choose the seeds
+#   make fuzz      each parser under libFuzzer and those sanitizers, for FUZZ_SECONDS
 #   make accuracy  scores the TPU time model on published measurements
 #   make lint      clang-format, clang-tidy, ruff and mypy
 #   make format    rewrites the sources in the project's style
@@ -37,13 +38,14 @@ PACKAGING_TEST_PACKAGES = groff-base pkgconf qemu-user
 TEST_PACKAGES = libcmocka-dev libsimde-dev
 MPI_PACKAGES = libopenmpi-dev openmpi-bin pkgconf
 PYTHON_PACKAGES = python3 python3-venv
+FUZZ_PACKAGES = clang-19 libclang-rt-19-dev
 LINT_PACKAGES = clang-format-19 clang-tidy-19
 
 C_FILES = $(shell find bench include src examples tests -name '*.[ch]')
 CONFORMANCE = --jobs $(JOBS) --known tests/conformance/known.txt
 
 .PHONY: accuracy all bench configure demo test test-c conformance sanitize lint format venv clean
-.PHONY: install packages race random runtime-aarch64 test-wheel wheel
+.PHONY: fuzz install packages race random runtime-aarch64 test-wheel wheel
 .NOTPARALLEL:
 
 all: configure
@@ -113,9 +115,11 @@ accuracy: venv
 bench: venv
 	$(BUILD)/bench_matmul
 	$(BUILD)/bench_call_overhead
+	$(BUILD)/bench_memory
 	$(BUILD)/bench_tasks host host-4
 	.venv/bin/python bench/neighbours.py $(BUILD)/systolic
 	.venv/bin/python bench/compile_scaling.py $(BUILD)/systolic
+	.venv/bin/python bench/growth.py $(BUILD)/systolic
 	.venv/bin/python bench/cache_start.py $(BUILD)/systolic examples/transformer.mlir
 	JAX_PLATFORMS=systolic .venv/bin/python bench/eager.py
 	JAX_PLATFORMS=systolic .venv/bin/python bench/sweep.py --command $(BUILD)/systolic
@@ -123,6 +127,20 @@ bench: venv
 sanitize:
 	@$(MAKE) --no-print-directory test-c BUILD=$(BUILD)-sanitize \
 	  CMAKE_FLAGS='$(CMAKE_FLAGS) -DSYSTOLIC_SANITIZE=address,undefined'
+
+FUZZ_TARGETS ?= hlo stablehlo bytecode container npy safetensors device
+FUZZ_SECONDS ?= 1200
+fuzz: venv
+	@tools/install_packages.sh $(FUZZ_PACKAGES)
+	@$(MAKE) --no-print-directory configure BUILD=$(BUILD)-fuzz CMAKE_FLAGS='$(CMAKE_FLAGS) \
+	  -DCMAKE_C_COMPILER=clang-19 -DSYSTOLIC_SANITIZE=address,undefined,fuzzer-no-link'
+	@cmake --build $(BUILD)-fuzz --target fuzzer
+	.venv/bin/python tests/fuzz/seeds.py $(BUILD)-fuzz/corpus $(BUILD)/systolic
+	for target in $(FUZZ_TARGETS); do \
+	  $(BUILD)-fuzz/fuzzer --target=$$target -max_total_time=$(FUZZ_SECONDS) -len_control=0 \
+	    -timeout=40 -malloc_limit_mb=1024 -artifact_prefix=$(BUILD)-fuzz/$$target- \
+	    $(BUILD)-fuzz/corpus/$$target || exit; \
+	done
 
 RACE_TESTS = health_test placement_test stress_test
 race:
@@ -169,4 +187,4 @@ venv: all .venv/test-tools
 	@touch $@
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-race $(BUILD)-sanitize $(BUILD)-wheel dist
+	rm -rf $(BUILD) $(BUILD)-fuzz $(BUILD)-race $(BUILD)-sanitize $(BUILD)-wheel dist
