@@ -245,11 +245,18 @@ sy_status buffer_view_copy(const sy_buffer *buffer, const void **out_data) {
 
 // ---- The end of a buffer ------------------------------------------------------------------------
 
+// A block that lives on for other devices' buffers is counted by those alone.
+static void stop_counting(sy_buffer *buffer) {
+  device_free(buffer->device, (Block){.size = buffer->block.size});
+  buffer->block.size = 0;
+}
+
 void buffer_release(sy_buffer *buffer) {
   if (!references_drop(&buffer->references)) return;
   forget_upload(buffer);
   if (buffer->layout && buffer->row_major) buffer_release(buffer->row_major);
   if (buffer->device->hbm) hbm_remove(buffer->device->hbm, buffer);
+  if (!references_are_one(&buffer->block_holders)) stop_counting(buffer);
   release_block(buffer);
 }
 

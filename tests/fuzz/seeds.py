@@ -119,6 +119,8 @@ def stored_programs(command: str, scratch: Path) -> Iterator[Seed]:
     for path in sorted(PROGRAMS.glob("*/*")):
         for case in path.read_bytes().split(b"// -----"):
             yield "hlo" if path.suffix == ".hlo" else "stablehlo", case
+            printing = [command, "print", "-"]
+            yield "hlo", subprocess.run(printing, input=case, capture_output=True).stdout
     for function in FUNCTIONS[::9]:
         text = jax.jit(function).lower(X, INDICES).as_text()
         arguments = [command, "compile", "-", "-o", scratch, "--device", "host-4"]
@@ -152,7 +154,7 @@ def main() -> None:
     for number, (target, content) in enumerate(
         [*lowered_programs(), *programs, *arrays(), *devices()]
     ):
-        if len(content) <= MOST_BYTES or target == "container":
+        if 0 < len(content) <= MOST_BYTES or target == "container":
             (folder / target).mkdir(exist_ok=True)
             (folder / target / f"seed-{number}").write_bytes(content)
 

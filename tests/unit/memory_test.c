@@ -102,6 +102,21 @@ static void a_limit_is_exact_and_a_device_has_its_own(void **state) {
   sy_buffer_release(other);
 }
 
+static void a_shared_block_is_counted_where_it_is_held(void **state) {
+  (void)state;
+  sy_device *host = memory_of(SY_MEMORY_HOST);
+  sy_buffer *first = bytes(device, MIB(1)), *second;
+  ok(sy_buffer_copy(first, host, &second));
+  assert_ptr_equal(sy_buffer_data(first), sy_buffer_data(second));
+  sy_buffer_release(first);
+  assert_int_equal(sy_device_memory_stats(device).bytes_in_use, 0);
+  assert_int_equal(sy_device_memory_stats(device).bytes_cached, 0);
+  assert_int_equal(sy_device_memory_stats(host).bytes_in_use, MIB(1));
+  sy_buffer_release(second);
+  assert_int_equal(sy_device_memory_stats(device).bytes_cached, MIB(1));
+  assert_int_equal(sy_device_memory_stats(host).bytes_in_use, 0);
+}
+
 // Leaves holes of 2, 1 and 3 MiB, in that order, and asks for half a MiB.
 static int hole_chosen_by(sy_fit fit) {
   static const int sizes[] = {2, 1, 1, 1, 3, 1};
@@ -382,6 +397,7 @@ int main(void) {
   setenv("SYSTOLIC_CACHE", "off", 1);
   const struct CMUnitTest tests[] = {
       TEST(a_limit_is_exact_and_a_device_has_its_own),
+      TEST(a_shared_block_is_counted_where_it_is_held),
       TEST(each_fit_picks_its_hole),
       TEST(neighbours_coalesce),
       TEST(buddies_merge_only_with_each_other),
