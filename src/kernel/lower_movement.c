@@ -143,7 +143,8 @@ Position lower_source_position(Lowering *l, const Node *node, Position at, Guard
     return index_unflatten(x, index_flatten(x, at, ints_strides(l->arena, node->shape.dims), 0),
                            dims);
   case OP_BROADCAST:
-    for (int i = 0; i < dims.count; i++) from[i] = at[axes.at[i]];
+    for (int i = 0; i < dims.count; i++)
+      from[i] = dims.at[i] == 1 ? index_constant(x, 0) : at[axes.at[i]];
     return from;
   case OP_TRANSPOSE:
     for (int i = 0; i < dims.count; i++) from[axes.at[i]] = at[i];
