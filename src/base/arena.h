@@ -26,6 +26,9 @@ void arena_release(Arena *arena);
 MUST_USE sy_status arena_guard(Arena *arena, void (*body)(void *context), void *context);
 // Unwinds to the innermost guard, which takes over `status`.
 _Noreturn void arena_raise(Arena *arena, sy_status status);
+static inline void arena_require(Arena *arena, sy_status status) {
+  if (status) arena_raise(arena, status);
+}
 _Noreturn void fail(Arena *arena, sy_code code, const char *format, ...) PRINTF_LIKE(3);
 
 // Zeroed, aligned to 16 bytes, and never NULL, even for no bytes.

@@ -30,5 +30,6 @@ bool ints_are_identity(Ints ints);
 int ints_find(Ints ints, int64_t value);
 static inline bool ints_contain(Ints ints, int64_t value) { return ints_find(ints, value) >= 0; }
 int64_t ints_product(Ints ints);
+static inline int64_t gcd64(int64_t a, int64_t b) { return b ? gcd64(b, a % b) : a; }
 // "1,2,3"
 const char *ints_text(Arena *arena, Ints ints);

@@ -3,6 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+bool bytes_spell(Bytes bytes, const char *string) {
+  return strlen(string) == bytes.size && (!bytes.size || !memcmp(bytes.at, string, bytes.size));
+}
+
 // Makes room for `size` more bytes and a terminator.
 static void reserve(Text *text, size_t size) {
   if (text->capacity - text->size > size) return;

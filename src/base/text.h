@@ -9,6 +9,8 @@ typedef struct {
   size_t size;
 } Bytes;
 
+bool bytes_spell(Bytes bytes, const char *string);
+
 // Starts as `{.arena = arena}`.
 typedef struct {
   Arena *arena;

@@ -8,9 +8,15 @@ Nodes nodes_copy(Arena *arena, Nodes nodes) {
   return (Nodes){arena_copy(arena, nodes.at, (size_t)nodes.count * sizeof(Node *)), nodes.count, 0};
 }
 
+Nodes nodes_of_one(Arena *arena, Node *node) { return nodes_copy(arena, NODES(node)); }
+
+void nodes_append(Arena *arena, Nodes *nodes, Nodes more) {
+  EACH (node, more) PUSH(arena, nodes, *node);
+}
+
 Nodes nodes_join(Arena *arena, Nodes front, Nodes back) {
   Nodes joined = nodes_copy(arena, front);
-  EACH (node, back) PUSH(arena, &joined, *node);
+  nodes_append(arena, &joined, back);
   return joined;
 }
 

@@ -117,6 +117,8 @@ static inline Nodes nodes_range(Nodes nodes, int begin, int end) {
   return (Nodes){begin ? nodes.at + begin : nodes.at, end - begin, 0};
 }
 Nodes nodes_copy(Arena *arena, Nodes nodes);
+Nodes nodes_of_one(Arena *arena, Node *node);
+void nodes_append(Arena *arena, Nodes *nodes, Nodes more);
 Nodes nodes_join(Arena *arena, Nodes front, Nodes back);
 // values[id] for the id of each node.
 Nodes nodes_map(Arena *arena, Nodes nodes, Node *const *values);

@@ -55,6 +55,9 @@ typedef struct {
 extern const OpInfo op_table[OP_COUNT];
 
 static inline bool op_has(Op op, unsigned traits) { return op_table[op].traits & traits; }
+static inline bool op_is_product(Op op) {
+  return op == OP_DOT || op == OP_RAGGED_DOT || op == OP_CONVOLUTION;
+}
 // The best name for a message.
 const char *op_name(Op op);
 AttrForm attr_form(AttrKey key);

@@ -116,10 +116,6 @@ static void unpack_from(Crossing *c, int source) {
   }
 }
 
-static void require(Crossing *c, sy_status status) {
-  if (status) arena_raise(&c->arena, status);
-}
-
 static void carry(Crossing *c, Cargo cargo) {
   c->cargo = cargo;
   c->transfers.count = 0;
@@ -129,7 +125,8 @@ static void carry(Crossing *c, Cargo cargo) {
       list_sends(c, *device, served);
     else
       list_receive(c, *device);
-  require(c, ranks_transfer(c->transfers.at, c->transfers.count, exchange_name(c->exchange)));
+  arena_require(&c->arena,
+                ranks_transfer(c->transfers.at, c->transfers.count, exchange_name(c->exchange)));
   EACH (device, c->devices)
     if (cargo != CARGO_OPERANDS && !is_local(c, *device)) unpack_from(c, *device);
 }
@@ -150,7 +147,7 @@ static void cross(void *context) {
   Devices working = {0};
   EACH (device, c->devices)
     if (!is_parted || is_local(c, *device)) PUSH(&c->arena, &working, *device);
-  require(c, exchange_run(e, working.at, working.count, c->arrays));
+  arena_require(&c->arena, exchange_run(e, working.at, working.count, c->arrays));
   if (is_parted && e->kind == EXCHANGE_SUM) carry(c, CARGO_SHARE);
 }
 

@@ -2,8 +2,8 @@
 //
 // The operand and the result each hold `slabs` slabs of `count` transforms. Within a slab, either
 // each transform is a row, or each is a column. A real transform of length n takes one slab of
-// rows, and has n / 2 + 1 complex terms. If n is even, it is computed as a complex one of length n
-// / 2.
+// rows, and has n / 2 + 1 complex terms. If n is even, it is computed as a complex one of half
+// the length.
 #pragma once
 
 #include "base/arena.h"

@@ -39,8 +39,7 @@ static void begin_frame(Compressor *c, Frame *frame) {
   frame->is_multiplied = NEW(c->arena, bool, nodes.count);
   EACH (item, nodes) {
     const Node *node = *item;
-    if (node->op == OP_DOT || node->op == OP_RAGGED_DOT || node->op == OP_CONVOLUTION ||
-        node->op == OP_CALL)
+    if (op_is_product(node->op) || node->op == OP_CALL)
       EACH (operand, node->operands) mark(c, frame, *operand);
     if (node->op != OP_WHILE && node->op != OP_CASE) continue;
     Frame *regions = frame->regions[node->id] = NEW(c->arena, Frame, node->regions.count);

@@ -5,11 +5,10 @@ enum { MOST_GROWTH = 1 << 21 };
 
 static bool may_inline(Builder *b, const Function *function) {
   Flattener *flattener = b->context;
-  void **seen = table_slot(b->arena, &flattener->seen, (const void *)&function, sizeof(Function *));
-  if (*seen) flattener->growth += function->nodes.count + 1;
-  bool is_allowed = !*seen || flattener->growth < MOST_GROWTH;
-  *seen = flattener;
-  return is_allowed;
+  if (table_add(b->arena, &flattener->seen, (const void *)&function, sizeof(Function *)))
+    return true;
+  flattener->growth += function->nodes.count + 1;
+  return flattener->growth < MOST_GROWTH;
 }
 
 static Nodes parameters_like(Builder *b, const Function *function) {

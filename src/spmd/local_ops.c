@@ -36,8 +36,6 @@ static Nodes emit_with(const Site *site, Attrs changes) {
 
 static Nodes emit_plain(Site *site) { return emit_with(site, (Attrs){0}); }
 
-static Nodes one(const Site *site, Node *value) { return nodes_copy(site->b->arena, NODES(value)); }
-
 static Node *zero_like(const Site *site, int tensor) {
   return build_full_int(site->b, (Shape){site->operands.at[tensor]->shape.dtype}, 0);
 }
@@ -133,8 +131,8 @@ static Nodes emit_monoid(Site *site, Op op, int values, int start, Attrs changes
   Nodes results = emit_with(site, changes);
   if (op == OP_ADD) return results;
   mark_combined(site);
-  return one(site,
-             build_all_reduce(site->s, results.at[0], digits_of_set(site->strategy->reduced), op));
+  return nodes_of_one(site->b->arena, build_all_reduce(site->s, results.at[0],
+                                                       digits_of_set(site->strategy->reduced), op));
 }
 
 // With a function of the program's own, the shards' results are gathered and reduced again.
@@ -192,10 +190,10 @@ static Node *localise(const Site *site, Node *indices, int64_t dim, Node **insid
 
 // A term of a sum that is exactly the one `x` that was found. `inside` may be NULL.
 static Nodes found_or_zero(const Site *site, Node *inside, Node *x) {
-  if (!inside) return one(site, x);
+  if (!inside) return nodes_of_one(site->b->arena, x);
   Node *zero =
       build_spread(site->b, build_identity(site->b, OP_ADD, x->shape.dtype), x->shape.dims);
-  return one(site, build_select(site->b, inside, x, zero));
+  return nodes_of_one(site->b->arena, build_select(site->b, inside, x, zero));
 }
 
 static Nodes emit_slice(Site *site) {
@@ -245,7 +243,7 @@ static Nodes emit_update_slice(Site *site) {
   if (inside)
     update = build_select(site->b, inside, update,
                           build_dynamic_slice(site->b, x, starts, update->shape.dims));
-  return one(site, build_update_slice(site->b, x, update, starts));
+  return nodes_of_one(site->b->arena, build_update_slice(site->b, x, update, starts));
 }
 
 // The indices of a gather or a scatter, widened, as one array for each entry of the index map.
@@ -256,7 +254,7 @@ static Nodes index_columns(const Site *site, int tensor, Ints picked) {
   int64_t axis = node_int(site->node, ATTR_INDEX_VECTOR_AXIS);
   Node *indices =
       widen(site->b, site->operands.at[tensor], node_elements(node_operand(site->node, 0)));
-  if (axis == node_rank(indices)) return one(site, indices);
+  if (axis == node_rank(indices)) return nodes_of_one(site->b->arena, indices);
   for (int i = 0; i < indices->shape.dims.at[axis]; i++)
     PUSH(site->b->arena, &columns, build_slice_axis(site->b, indices, axis, i, i + 1));
   return columns;

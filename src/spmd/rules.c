@@ -128,13 +128,11 @@ static void walk_on(Walk *w, int64_t size) {
   w->total *= size;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 static void rule_reshape(Rule *r) {
   if (!node_elements(r->node)) return;
   Walk from = {dims_of(r, 0), 0, 1, 1}, to = {dims_of(r, 1), 0, 1, 1};
   while (from.total < node_elements(r->node) || to.total < node_elements(r->node)) {
-    int64_t size = common_divisor(walk_rest(&from), walk_rest(&to));
+    int64_t size = gcd64(walk_rest(&from), walk_rest(&to));
     if (from.total != to.total || size == 1) { // The sides are out of step until they meet again.
       Walk *behind = from.total <= to.total ? &from : &to;
       walk_on(behind, walk_rest(behind));

@@ -31,16 +31,9 @@ static void count_sharding(Census *census, Shardings *list, const Sharding *shar
   PUSH(census->module->arena, list, sharding);
 }
 
-static bool is_new(Census *census, const void *key, size_t size) {
-  void **slot = table_slot(census->module->arena, &census->seen, key, size);
-  bool was_empty = !*slot;
-  *slot = census;
-  return was_empty;
-}
-
 static void count_function(Census *census, const Function *function) {
   Arena *arena = census->module->arena;
-  if (!is_new(census, (const void *)&function, sizeof(Function *))) return;
+  if (!table_add(arena, &census->seen, (const void *)&function, sizeof(Function *))) return;
   EACH (item, function->nodes) {
     const Node *node = *item;
     EACH (region, node->regions) count_function(census, *region);
@@ -52,7 +45,7 @@ static void count_function(Census *census, const Function *function) {
     if (!code.count) continue;
     if (node->op != OP_CONSTRAIN)
       count_sharding(census, &census->manual, node_sharding(arena, node), node->source);
-    else if (is_new(census, code.at, (size_t)code.count * sizeof *code.at))
+    else if (table_add(arena, &census->seen, code.at, (size_t)code.count * sizeof *code.at))
       count_sharding(census, &census->others, node_sharding(arena, node), node->source);
   }
 }
@@ -82,8 +75,7 @@ static void settle_aliases(Module *module) {
   const Function *entry = module->entry;
   Table sizes = {0};
   EACH (result, entry->results)
-    *table_slot(module->arena, &sizes, &(int64_t){shape_bytes((*result)->shape)}, sizeof(int64_t)) =
-        *result;
+    table_add(module->arena, &sizes, &(int64_t){shape_bytes((*result)->shape)}, sizeof(int64_t));
   for (int i = 0; i < entry->parameters.count; i++) {
     Shape shape = entry->parameters.at[i]->shape;
     int *alias = &module->parameters[i].alias;

@@ -90,9 +90,7 @@ static double cost_of(const Choice *c, Strategy s) {
     shard.dims.at[factor->places.at[0].dim] = halo_size(factor, shards);
     cost += (double)shape_bytes(shard);
   }
-  Op op = c->node->op;
-  bool multiplies = op == OP_DOT || op == OP_RAGGED_DOT || op == OP_CONVOLUTION;
-  return multiplies ? cost + products / PRODUCTS_PER_BYTE : cost;
+  return op_is_product(c->node->op) ? cost + products / PRODUCTS_PER_BYTE : cost;
 }
 
 // The largest split operand other than `other`, or else the first result.

@@ -29,9 +29,7 @@ static void check_node(Arena *arena, const Chip *chip, const Node *node) {
 }
 
 static void check_function(Arena *arena, const Chip *chip, Table *seen, const Function *function) {
-  void **slot = table_slot(arena, seen, (const void *)&function, sizeof(Function *));
-  if (*slot) return;
-  *slot = seen;
+  if (!table_add(arena, seen, (const void *)&function, sizeof(Function *))) return;
   EACH (node, function->nodes) {
     check_node(arena, chip, *node);
     EACH (region, (*node)->regions) check_function(arena, chip, seen, *region);
@@ -140,7 +138,7 @@ static bool lower_node(Builder *b, const Node *draft, Nodes *values) {
     fail_at(b->arena, b->source, SY_UNIMPLEMENTED,
             "a virtual TPU cannot run a compiled Pallas kernel (tpu_custom_call); pass "
             "interpret=True to pallas_call");
-  if (!is_product(draft->op) || is_batch_of_vectors(draft)) return false;
+  if (!op_is_product(draft->op) || is_batch_of_vectors(draft)) return false;
   Node *lhs = node_operand(draft, 0), *rhs = node_operand(draft, 1);
   Dtype left = lhs->shape.dtype, right = rhs->shape.dtype;
   if (!is_narrow_inexact(left) || !is_narrow_inexact(right) ||
@@ -149,7 +147,7 @@ static bool lower_node(Builder *b, const Node *draft, Nodes *values) {
   Node *sum = dtype_is_complex(left) || dtype_is_complex(right)
                   ? complex_product(b, draft, lhs, rhs)
                   : real_product(b, draft, lhs, rhs);
-  *values = nodes_copy(b->arena, NODES(build_convert(b, sum, draft->results.at[0]->shape.dtype)));
+  *values = nodes_of_one(b->arena, build_convert(b, sum, draft->results.at[0]->shape.dtype));
   return true;
 }
 

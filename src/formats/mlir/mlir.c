@@ -11,10 +11,6 @@ const char MLIR_QUANTIZED[] =
 const char MLIR_SYMBOLIC[] =
     "symbolic shapes are not supported: export the program with every dimension known";
 
-bool bytes_spell(Bytes bytes, const char *string) {
-  return strlen(string) == bytes.size && !memcmp(bytes.at, string, bytes.size);
-}
-
 static MlirType *new_type(Arena *arena, MlirType type) {
   return arena_copy(arena, &type, sizeof type);
 }

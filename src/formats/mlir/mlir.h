@@ -9,8 +9,6 @@
 // Bounds the recursion over regions, types and attributes.
 enum { MLIR_MOST_DEPTH = 2 * MOST_DEPTH };
 
-bool bytes_spell(Bytes bytes, const char *string);
-
 typedef struct MlirType MlirType;
 typedef struct MlirAttr MlirAttr;
 typedef struct MlirOp MlirOp;
