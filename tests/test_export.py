@@ -302,7 +302,7 @@ def test_exports_are_reproducible_and_follow_the_options():
 @pytest.mark.parametrize(
     ("program", "options", "message"),
     [
-        ("plain", ["--cpu", "z80"], 'unknown CPU "z80"; the CPUs are host, x86-64'),
+        ("plain", ["--cpu", "z80"], 'unknown CPU "z80"; the CPUs are host, '),
         ("plain", ["--device", "v5e-8"], "not for the device v5e-8"),
         ("plain", ["-o", "missing/m"], "missing/m.o"),
         ("call", [], 'the custom call "mine"'),

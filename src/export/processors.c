@@ -15,9 +15,11 @@ enum { HOST_IS_ARM = false };
 static const struct {
   const char *name;
   Isa isa;
-  int l2_kibibytes;
+  int l2_kibibytes; // 0 for this machine, whatever it is.
 } processors[] = {
     {"host"},
+    {"native"},
+    {"generic", ISA_GENERIC, 256},
     {"x86-64", ISA_GENERIC, 256},
     {"x86-64-v2", ISA_GENERIC, 256},
     {"x86-64-v3", ISA_AVX2, 512},
@@ -38,6 +40,7 @@ static const struct {
     {"znver5", ISA_AVX512_BF16, 1024},
     {"aarch64", ISA_NEON, 512},
     {"arm64", ISA_NEON, 512},
+    {"armv8-a", ISA_NEON, 512},
     {"neon", ISA_NEON, 512},
     {"cortex-a72", ISA_NEON, 256},
     {"cortex-a76", ISA_NEON, 512},
@@ -51,12 +54,13 @@ const char *processor_name(int index) {
 }
 
 Processor processor_find(Arena *arena, const char *name) {
-  if (!name || strcasecmp(name, processors[0].name) == 0)
-    return (Processor){cpu_host()->isa, cpu_host()->l2_bytes, HOST_IS_ARM};
+  if (!name) name = "host";
   Text known = {arena};
   for (int i = 0; i < COUNT_OF(processors); i++) {
     text_format(&known, "%s%s", i ? ", " : "", processors[i].name);
     if (strcasecmp(name, processors[i].name) != 0) continue;
+    if (!processors[i].l2_kibibytes)
+      return (Processor){cpu_host()->isa, cpu_host()->l2_bytes, HOST_IS_ARM};
     Isa isa = processors[i].isa;
     // The code generator takes ISA_GENERIC for its own architecture.
     if (isa == ISA_GENERIC && HOST_IS_ARM)

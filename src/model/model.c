@@ -101,7 +101,7 @@ static void place_inputs(const Call *call, void **out_parameters) {
 static sy_status run(const Call *call) {
   const Model *model = (const Model *)call->model;
   size_t given = call->workspace.at ? call->workspace.size : 0;
-  if (given < workspace_need(model))
+  if (!given || given < workspace_need(model))
     return sy_status_make(
         SY_INVALID_ARGUMENT, "%s needs a workspace of %zu bytes on %d thread%s, but has %zu",
         call->model->name, workspace_need(model), pool_size(), pool_size() == 1 ? "" : "s", given);
