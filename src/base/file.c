@@ -43,7 +43,7 @@ Bytes file_read(Arena *arena, const char *path) {
   if (reading.file < 0) fail_to(arena, "read", path, errno);
   sy_status status = arena_guard(arena, read_to_end, &reading);
   close(reading.file);
-  if (status) arena_raise(arena, status);
+  arena_require(arena, status);
   return reading.content;
 }
 

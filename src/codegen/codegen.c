@@ -215,7 +215,7 @@ static void compile(void *context) {
   Compilation *compilation = context;
   write_module(compilation);
   sy_status status = emit_code(compilation);
-  if (status) arena_raise(compilation->generator.arena, status);
+  arena_require(compilation->generator.arena, status);
 }
 
 sy_status codegen_compile(const Kernel *kernel, Isa isa, Bytes *out_code) {

@@ -3,9 +3,8 @@
 //   small stride         whole vectors and shuffles
 //   other strides        an element at a time, unrolled; or the processor's gather
 //   mask of one lane     a pointer to zeros, or a branch
-//   mask of many lanes   masked instructions where they are fast; else one of the above if all
-//   lanes
-//                        are on, and a loop over the lanes if only some are
+//   mask of many lanes   masked instructions where they are fast; else one of the above if
+//                        all lanes are on, and a loop over the lanes if only some are
 #include "codegen/access.h"
 
 #include <stdlib.h>

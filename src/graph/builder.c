@@ -43,7 +43,7 @@ static void give_results(Arena *arena, Node *node, Shapes shapes) {
     node->results.at[0] = node;
     return;
   }
-  Nodes owner = nodes_copy(arena, NODES(node));
+  Nodes owner = nodes_of_one(arena, node);
   for (int i = 0; i < shapes.count; i++) {
     Node *result = node->results.at[i] = NEW(arena, Node, 1);
     *result = (Node){OP_RESULT, -1, shapes.at[i], owner, .source = node->source};
@@ -141,6 +141,14 @@ Node *build(Builder *b, Draft draft) {
   return values.at[0];
 }
 
+Nodes build_final(Builder *b, Draft draft) {
+  Rewrite *rewrite = b->rewrite;
+  b->rewrite = NULL;
+  Nodes values = build_values(b, draft);
+  b->rewrite = rewrite;
+  return values;
+}
+
 Nodes build_like(Builder *b, const Node *node, Nodes operands, Functions regions) {
   Shapes shapes = nodes_shapes(b->arena, node->results);
   return build_kept(b, (Draft){node->op, operands, node->attrs, regions, shapes});
@@ -172,4 +180,9 @@ Nodes build_inline(Builder *b, const Function *function, Nodes arguments) {
   }
   b->source = caller;
   return nodes_map(b->arena, function->results, values);
+}
+
+Function *builder_finish_copy(Builder *b, const Function *function) {
+  Nodes parameters = build_parameters_like(b, function->parameters);
+  return builder_finish(b, build_inline(b, function, parameters));
 }

@@ -16,7 +16,6 @@ struct Builder {
   Source source;    // Given to new nodes, and named by errors.
   Rewrite *rewrite; // Optional.
   void *context;    // For `rewrite`.
-  void *pass;       // For whoever set `rewrite`, which may call others with `context`.
   bool share;       // Whether a node without effects that equals an earlier one is that one.
   Table shared;
 };
@@ -36,11 +35,15 @@ Builder builder_begin(Arena *arena, const char *name);
 // Begins a region for a node of `outer`, with the same source, rewriting and sharing.
 Builder builder_begin_region(const Builder *outer, const char *name);
 Function *builder_finish(Builder *b, Nodes results);
+// Finishes a builder that has no nodes yet with a copy of `function`, as its rewrite makes it.
+Function *builder_finish_copy(Builder *b, const Function *function);
 
 // Checks a draft, adds its node and returns its values.
 Nodes build_values(Builder *b, Draft draft);
 // The same, for a draft with one result.
 Node *build(Builder *b, Draft draft);
+// Like build_values, for a draft that the builder's rewrite should not see.
+Nodes build_final(Builder *b, Draft draft);
 // Builds `node` again, on other operands and regions. It shares the attributes of `node`.
 Nodes build_like(Builder *b, const Node *node, Nodes operands, Functions regions);
 // Builds the op of `node` on other operands, for results of other `shapes` (none, if they follow),
@@ -51,6 +54,8 @@ Nodes build_inline(Builder *b, const Function *function, Nodes arguments);
 
 // Shorthands. Those that would change nothing (a reshape to the same dimensions) add no node.
 Node *build_parameter(Builder *b, Shape shape);
+// One for each of `values`, which may be of any function.
+Nodes build_parameters_like(Builder *b, Nodes values);
 Node *build_constant(Builder *b, Shape shape, const void *elements);
 // An array with `value` everywhere.
 Node *build_full(Builder *b, Shape shape, double value);
@@ -60,6 +65,10 @@ Node *build_iota(Builder *b, Shape shape, int64_t axis);
 Node *build_unary(Builder *b, Op op, Node *x);
 Node *build_binary(Builder *b, Op op, Node *x, Node *y);
 Node *build_compare(Builder *b, Direction direction, Node *x, Node *y);
+// op(x, value), with `value` of x's type.
+Node *build_with_int(Builder *b, Op op, Node *x, int64_t value);
+Node *build_with_real(Builder *b, Op op, Node *x, double value);
+Node *build_compare_int(Builder *b, Direction direction, Node *x, int64_t value);
 Node *build_select(Builder *b, Node *condition, Node *if_true, Node *if_false);
 Node *build_convert(Builder *b, Node *x, Dtype dtype);
 Node *build_bitcast(Builder *b, Node *x, Dtype dtype);
@@ -75,6 +84,15 @@ Node *build_update_slice(Builder *b, Node *x, Node *update, Nodes starts);
 Node *build_pad(Builder *b, Node *x, Node *padding, Ints low, Ints high, Ints interior);
 Node *build_concatenate(Builder *b, Nodes pieces, int64_t axis);
 Node *build_windows(Builder *b, Node *x, Ints axes, Ints sizes, Ints strides, Ints dilations);
+// Broadcasts `x`, whose dimensions are the last of `dims`.
+Node *build_repeat(Builder *b, Node *x, Ints dims);
+// Joins arrays of one shape along a new axis.
+Node *build_stack(Builder *b, Nodes pieces, int64_t axis);
+// x[.., index, ..], without the axis.
+Node *build_pick(Builder *b, Node *x, int64_t axis, int64_t index);
+Node *build_move_axis(Builder *b, Node *x, int64_t from, int64_t to);
+// result[.., i, ..] = x[.., positions[.., i, ..], ..]
+Node *build_take(Builder *b, Node *x, Node *positions, int64_t axis);
 // The function (x, y) -> op(x, y) on scalars.
 Function *build_combiner(const Builder *outer, Op op, Dtype dtype);
 // The scalar that a TRAIT_MONOID op leaves others unchanged by.

@@ -132,6 +132,9 @@ double node_real(const Node *node, AttrKey key);
 // On a built node a zero byte follows, so `at` is also a C string, and never NULL.
 Bytes node_bytes(const Node *node, AttrKey key);
 
+// The place of an OP_PARAMETER among its function's, or of an OP_RESULT among its node's.
+static inline int node_index(const Node *node) { return (int)node_int(node, ATTR_INDEX); }
+
 // Whether it must run even if nothing uses it: by its op, its SIDE_EFFECT or its regions.
 bool node_has_effects(const Node *node);
 // The one element of a constant that has one, seen through broadcasts and reshapes; or NULL.

@@ -58,6 +58,9 @@ static inline bool op_has(Op op, unsigned traits) { return op_table[op].traits &
 static inline bool op_is_product(Op op) {
   return op == OP_DOT || op == OP_RAGGED_DOT || op == OP_CONVOLUTION;
 }
+// The rough work for one element, in additions.
+static inline int op_cost(Op op) { return op_has(op, TRAIT_COSTLY) ? 10 : 1; }
+
 // The best name for a message.
 const char *op_name(Op op);
 AttrForm attr_form(AttrKey key);

@@ -59,21 +59,6 @@ const char *sharding_fault(Arena *arena, const Sharding *sharding, int rank) {
   return NULL;
 }
 
-Ints shard_dims(Arena *arena, const Sharding *sharding, Ints dims) {
-  Ints shard = ints_copy(arena, dims);
-  for (int i = 0; i < dims.count; i++)
-    shard.at[i] = ceil_div(dims.at[i], mesh_axes_size(axes_of_dim(sharding, i)));
-  return shard;
-}
-
-Ints shard_offsets(Arena *arena, const Sharding *sharding, Ints dims, int64_t partition) {
-  Ints order = sharding->partitions, offsets = shard_dims(arena, sharding, dims);
-  int64_t position = order.count ? ints_find(order, partition) : partition;
-  for (int i = 0; i < dims.count; i++)
-    offsets.at[i] *= mesh_axes_index(axes_of_dim(sharding, i), position);
-  return offsets;
-}
-
 TileGrid sharding_to_grid(Arena *arena, const Sharding *sharding, int rank, int partition_count) {
   TileGrid grid = {.unreduced = mesh_axes_size(sharding->unreduced)};
   for (int i = 0; i < rank; i++) PUSH(arena, &grid.dims, mesh_axes_size(axes_of_dim(sharding, i)));

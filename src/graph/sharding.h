@@ -37,11 +37,6 @@ int64_t mesh_axes_index(MeshAxes axes, int64_t position);
 // What is wrong with it as the sharding of an array of this rank, or NULL.
 const char *sharding_fault(Arena *arena, const Sharding *sharding, int rank);
 
-// The dimensions of every shard, with its padding.
-Ints shard_dims(Arena *arena, const Sharding *sharding, Ints dims);
-// Where a partition's shard starts in the array. It may reach past the end, or start there.
-Ints shard_offsets(Arena *arena, const Sharding *sharding, Ints dims, int64_t partition);
-
 // XLA's form of a sharding: a grid of partitions, with the array's dimensions first.
 typedef struct {
   Ints dims;

@@ -12,6 +12,12 @@ Node *build_parameter(Builder *b, Shape shape) {
   return build(b, (Draft){OP_PARAMETER, .shapes = SHAPES(shape)});
 }
 
+Nodes build_parameters_like(Builder *b, Nodes values) {
+  Nodes parameters = LIST_NEW(b->arena, Nodes, values.count);
+  for (int i = 0; i < values.count; i++) parameters.at[i] = build_parameter(b, values.at[i]->shape);
+  return parameters;
+}
+
 Node *build_constant(Builder *b, Shape shape, const void *elements) {
   shape_check(b->arena, b->source, shape);
   Bytes literal = {elements, (size_t)shape_bytes(shape)};
@@ -48,6 +54,18 @@ Node *build_binary(Builder *b, Op op, Node *x, Node *y) {
 
 Node *build_compare(Builder *b, Direction direction, Node *x, Node *y) {
   return build(b, (Draft){OP_COMPARE, NODES(x, y), ATTRS({ATTR_DIRECTION, .integer = direction})});
+}
+
+Node *build_with_int(Builder *b, Op op, Node *x, int64_t value) {
+  return build_binary(b, op, x, build_full_int(b, x->shape, value));
+}
+
+Node *build_with_real(Builder *b, Op op, Node *x, double value) {
+  return build_binary(b, op, x, build_full(b, x->shape, value));
+}
+
+Node *build_compare_int(Builder *b, Direction direction, Node *x, int64_t value) {
+  return build_compare(b, direction, x, build_full_int(b, x->shape, value));
 }
 
 Node *build_select(Builder *b, Node *condition, Node *if_true, Node *if_false) {
@@ -136,6 +154,43 @@ Node *build_windows(Builder *b, Node *x, Ints axes, Ints sizes, Ints strides, In
                           ATTRS({ATTR_AXES, .ints = axes}, {ATTR_SIZES, .ints = sizes},
                                 {ATTR_STRIDES, .ints = strides},
                                 {ATTR_WINDOW_DILATIONS, .ints = dilations})});
+}
+
+Node *build_repeat(Builder *b, Node *x, Ints dims) {
+  return build_broadcast(b, x, dims, ints_range(b->arena, dims.count - node_rank(x), dims.count));
+}
+
+Node *build_stack(Builder *b, Nodes pieces, int64_t axis) {
+  Ints old = pieces.at[0]->shape.dims;
+  Ints dims = ints_filled(b->arena, old.count + 1, 1);
+  for (int i = 0; i < old.count; i++) dims.at[i + (i >= axis)] = old.at[i];
+  Nodes slabs = {0};
+  EACH (piece, pieces) PUSH(b->arena, &slabs, build_reshape(b, *piece, dims));
+  return build_concatenate(b, slabs, axis);
+}
+
+Node *build_pick(Builder *b, Node *x, int64_t axis, int64_t index) {
+  Ints others = ints_complement(b->arena, INTS(axis), node_rank(x));
+  return build_reshape(b, build_slice_axis(b, x, axis, index, index + 1),
+                       ints_pick(b->arena, x->shape.dims, others));
+}
+
+Node *build_move_axis(Builder *b, Node *x, int64_t from, int64_t to) {
+  Ints others = ints_complement(b->arena, INTS(from), node_rank(x));
+  Ints order = ints_filled(b->arena, node_rank(x), from);
+  for (int i = 0; i < others.count; i++) order.at[i + (i >= to)] = others.at[i];
+  return build_transpose(b, x, order);
+}
+
+Node *build_take(Builder *b, Node *x, Node *positions, int64_t axis) {
+  int rank = node_rank(x);
+  Ints others = ints_complement(b->arena, INTS(axis), rank);
+  Attrs attrs =
+      ATTRS({ATTR_COLLAPSED_AXES, .ints = INTS(axis)}, {ATTR_INDEX_MAP, .ints = INTS(axis)},
+            {ATTR_OPERAND_BATCH, .ints = others}, {ATTR_INDICES_BATCH, .ints = others},
+            {ATTR_INDEX_VECTOR_AXIS, .integer = rank},
+            {ATTR_SIZES, .ints = ints_filled(b->arena, rank, 1)});
+  return build(b, (Draft){OP_GATHER, NODES(x, positions), attrs});
 }
 
 Function *build_combiner(const Builder *outer, Op op, Dtype dtype) {

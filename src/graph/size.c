@@ -9,14 +9,13 @@ void check_op_count(Arena *arena, int64_t count) {
 }
 
 static int64_t count_ops(Arena *arena, Table *known, const Function *function) {
-  const int64_t *found = table_get(known, (const void *)&function, sizeof(void *));
+  const int64_t *found = table_get_by_address(known, function);
   if (found) return *found;
   int64_t count = function->nodes.count;
   EACH (node, function->nodes)
     EACH (region, (*node)->regions) count += count_ops(arena, known, *region);
   check_op_count(arena, count);
-  *table_slot(arena, known, (const void *)&function, sizeof(void *)) =
-      arena_copy(arena, &count, sizeof count);
+  *table_slot_by_address(arena, known, function) = arena_copy(arena, &count, sizeof count);
   return count;
 }
 

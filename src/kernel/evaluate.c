@@ -8,12 +8,7 @@ bool node_can_evaluate(const Node *node) {
     return false;
   EACH (operand, node->operands)
     if (!node_elements(*operand)) return false;
-  EACH (region, node->regions)
-    EACH (inner, (*region)->nodes)
-      if ((*inner)->op != OP_PARAMETER && (*inner)->op != OP_CONSTANT && !node_can_evaluate(*inner))
-        return false;
-  return node->op == OP_IOTA || node->op == OP_MAP ||
-         op_has(node->op, TRAIT_ELEMENTWISE | TRAIT_MOVES);
+  return node->op == OP_IOTA || op_has(node->op, TRAIT_ELEMENTWISE | TRAIT_MOVES);
 }
 
 static Place dense_place(Arena *arena, const Node *node, int buffer) {

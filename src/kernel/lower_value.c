@@ -16,7 +16,7 @@ Lowering *lowering_new(Arena *arena, const Nest *nest, const Table *inputs) {
 }
 
 const Place *lowering_input(const Lowering *l, const Node *node) {
-  return table_get(l->inputs, (const void *)&node, sizeof(Node *));
+  return table_get_by_address(l->inputs, node);
 }
 
 Guard guard_narrow(Lowering *l, Guard guard, KValue condition, AxisSet axes) {
@@ -210,11 +210,10 @@ static Element compute(Lowering *l, const Node *node, Position at, Guard guard) 
   case OP_MAP: return lower_map(l, node, at, guard);
   case OP_REDUCE: return lower_unrolled_reduce(l, node, 0, at, guard);
   case OP_RESULT:
-    return lower_unrolled_reduce(l, node_operand(node, 0), (int)node_int(node, ATTR_INDEX), at,
-                                 guard);
+    return lower_unrolled_reduce(l, node_operand(node, 0), node_index(node), at, guard);
   default:
     assert(node->op == OP_PARAMETER && l->region);
-    return l->region->arguments[node_int(node, ATTR_INDEX)];
+    return l->region->arguments[node_index(node)];
   }
 }
 

@@ -411,8 +411,7 @@ static Schedule find_schedule(Arena *arena, const Nest *nest, const Table *input
 
 LoweredNest nest_lower(Arena *arena, const Nest *nest) {
   Table inputs = {0};
-  EACH (input, nest->inputs)
-    *table_slot(arena, &inputs, (const void *)&input->node, sizeof(Node *)) = &input->place;
+  EACH (input, nest->inputs) *table_slot_by_address(arena, &inputs, input->node) = &input->place;
   Lowering *l = lowering_new(arena, nest, &inputs);
   LoweredNest lowered = {0};
   Schedule schedule;

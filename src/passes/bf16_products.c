@@ -3,8 +3,7 @@
 #include "graph/builder.h"
 
 static bool round_product(Builder *b, const Node *draft, Nodes *values) {
-  bool is_product = draft->op == OP_DOT || draft->op == OP_RAGGED_DOT ||
-                    draft->op == OP_CONVOLUTION || draft->op == OP_DYNAMIC_CONVOLUTION;
+  bool is_product = op_is_product(draft->op) || draft->op == OP_DYNAMIC_CONVOLUTION;
   if (!is_product || !ints_all_equal(node_ints(draft, ATTR_PRECISION), PRECISION_DEFAULT))
     return false;
   Dtype left = node_operand(draft, 0)->shape.dtype, right = node_operand(draft, 1)->shape.dtype;
@@ -37,15 +36,12 @@ static bool rewrite(Builder *b, const Node *draft, Nodes *values) {
 // The builder's context maps each function, old or new, to its rounded form.
 static Function *round_function(const Builder *outer, const Function *function) {
   Table *known = outer->context;
-  Function *rounded = table_get(known, (const void *)&function, sizeof(Function *));
+  Function *rounded = table_get_by_address(known, function);
   if (rounded) return rounded;
   Builder b = builder_begin_region(outer, function->name);
-  Nodes parameters = {0};
-  EACH (parameter, function->parameters)
-    PUSH(b.arena, &parameters, build_parameter(&b, (*parameter)->shape));
-  rounded = builder_finish(&b, build_inline(&b, function, parameters));
-  *table_slot(b.arena, known, (const void *)&function, sizeof(Function *)) = rounded;
-  *table_slot(b.arena, known, (const void *)&rounded, sizeof(Function *)) = rounded;
+  rounded = builder_finish_copy(&b, function);
+  *table_slot_by_address(b.arena, known, function) = rounded;
+  *table_slot_by_address(b.arena, known, rounded) = rounded;
   return rounded;
 }
 

@@ -5,8 +5,7 @@
 // Larger constants are passed, so that the plan holds them once.
 enum { MOST_SUNK_BYTES = 1024 };
 
-// In ops on one element, counting a costly one as ten: about 30 ns.
-enum { MOST_SPECULATED_WORK = 200, COSTLY_WORK = 10 };
+enum { MOST_SPECULATED_WORK = 200 }; // By op_cost: about 30 ns.
 
 bool case_is_cheap(const Node *node) {
   int64_t work = 0;
@@ -16,7 +15,7 @@ bool case_is_cheap(const Node *node) {
       if (!node_can_be_speculated(inner)) return false;
       if (!inner->operands.count) continue;
       if (!op_has(inner->op, TRAIT_ELEMENTWISE | TRAIT_MOVES)) return false;
-      work += node_elements(inner) * (op_has(inner->op, TRAIT_COSTLY) ? COSTLY_WORK : 1);
+      work += node_elements(inner) * op_cost(inner->op);
       if (work > MOST_SPECULATED_WORK) return false;
     }
     EACH (result, (*branch)->results) {
@@ -53,8 +52,8 @@ static Node *forwarded_argument(const Node *node, Nodes arguments, int index) {
   EACH (branch, node->regions) {
     const Node *result = (*branch)->results.at[index];
     if (result->op != OP_PARAMETER) return NULL;
-    if (position >= 0 && position != node_int(result, ATTR_INDEX)) return NULL;
-    position = node_int(result, ATTR_INDEX);
+    if (position >= 0 && position != node_index(result)) return NULL;
+    position = node_index(result);
   }
   return position < 0 ? NULL : arguments.at[position];
 }

@@ -55,7 +55,7 @@ Nodes expand_bitcast_to_shifts(Builder *b, const Node *draft) {
     int last = result.dims.count;
     y = build_binary(b, OP_COMPLEX, build_pick(b, y, last, 0), build_pick(b, y, last, 1));
   }
-  return only_value(b, y);
+  return nodes_of_one(b->arena, y);
 }
 
 Nodes expand_bitcast(Builder *b, const Node *draft) {

@@ -15,8 +15,7 @@ typedef struct {
   DeviceGroups groups;
 } Collective;
 
-// The result is final, so it does not meet the rewrite again.
-static Nodes build_final(const Collective *c, Draft draft) {
+static Nodes build_with_groups(const Collective *c, Draft draft) {
   Builder *b = c->b;
   bool is_message = !op_has(draft.op, TRAIT_COLLECTIVE);
   int64_t channel = is_message ? node_int(c->draft, ATTR_CHANNEL) : 1;
@@ -24,15 +23,11 @@ static Nodes build_final(const Collective *c, Draft draft) {
   PUSH(b->arena, &draft.attrs, (Attr){ATTR_GROUPS, .ints = c->groups.members});
   PUSH(b->arena, &draft.attrs, (Attr){ATTR_GROUP_SIZE, .integer = c->groups.width});
   PUSH(b->arena, &draft.attrs, (Attr){ATTR_GLOBAL_IDS, .integer = 1});
-  Rewrite *rewrite = b->rewrite;
-  b->rewrite = NULL;
-  Nodes values = build_values(b, draft);
-  b->rewrite = rewrite;
-  return values;
+  return build_final(b, draft);
 }
 
 static Node *exchange(const Collective *c, Op op, Node *x, Attrs attrs) {
-  return build_final(c, (Draft){op, NODES(x), attrs}).at[0];
+  return build_with_groups(c, (Draft){op, NODES(x), attrs}).at[0];
 }
 
 // The arrays of all members, along a new first axis.
@@ -73,7 +68,7 @@ static Node *sum_in_f32(const Collective *c, Op op, Node *x, Attrs attrs) {
   Builder *b = c->b;
   Draft sum = {op, NODES(build_convert(b, x, DTYPE_F32)), attrs,
                FUNCTIONS(build_combiner(b, OP_ADD, DTYPE_F32))};
-  return build_convert(b, build_final(c, sum).at[0], x->shape.dtype);
+  return build_convert(b, build_with_groups(c, sum).at[0], x->shape.dtype);
 }
 
 static Node *reduce_scatter(const Collective *c, Node *x, int64_t axis) {
@@ -149,7 +144,7 @@ static Nodes expand_ragged(const Collective *c) {
               node_elements(operands.at[2]), c->groups.width);
   for (int i = 2; i < operands.count; i++)
     operands.at[i] = build_convert(c->b, operands.at[i], DTYPE_S64);
-  return build_final(c, (Draft){OP_RAGGED_ALL_TO_ALL, operands});
+  return build_with_groups(c, (Draft){OP_RAGGED_ALL_TO_ALL, operands});
 }
 
 // Each array becomes a message of its own.
@@ -158,10 +153,10 @@ static Nodes expand_message(const Collective *c) {
   Node *token = node_operand(draft, draft->operands.count - 1);
   Nodes values = {0};
   for (int i = 0; i < draft->operands.count - 1; i++)
-    token = build_final(c, (Draft){OP_SEND, NODES(node_operand(draft, i), token)}).at[0];
+    token = build_with_groups(c, (Draft){OP_SEND, NODES(node_operand(draft, i), token)}).at[0];
   for (int i = 0; i < draft->results.count - 1; i++) {
     Shapes shapes = SHAPES(result_shape(draft, i), token->shape);
-    Nodes received = build_final(c, (Draft){OP_RECV, NODES(token), .shapes = shapes});
+    Nodes received = build_with_groups(c, (Draft){OP_RECV, NODES(token), .shapes = shapes});
     PUSH(c->b->arena, &values, received.at[0]);
     token = received.at[1];
   }

@@ -22,17 +22,12 @@ static bool inline_calls(Builder *b, const Node *draft, Nodes *values) {
 static Function *without_calls(Arena *arena, const Function *function) {
   Builder b = builder_begin(arena, function->name);
   b.rewrite = inline_calls;
-  Nodes parameters = {0};
-  EACH (parameter, function->parameters)
-    PUSH(arena, &parameters, build_parameter(&b, (*parameter)->shape));
-  return builder_finish(&b, build_inline(&b, function, parameters));
+  return builder_finish_copy(&b, function);
 }
 
 // Builds a node that has one result again, on the copies of its operands.
 static Node *copy_node(Builder *b, const Node *node, Node **copies) {
-  Nodes operands = {0};
-  EACH (operand, node->operands) PUSH(b->arena, &operands, copies[(*operand)->id]);
-  return build_like(b, node, operands, node->regions).at[0];
+  return build_like(b, node, nodes_map(b->arena, node->operands, copies), node->regions).at[0];
 }
 
 static bool analyze(Builder *outer, const Function *comparator, Analysis *analysis) {

@@ -50,25 +50,10 @@ static inline Shape shape_as(const Node *node, Dtype dtype) {
   return (Shape){dtype, node->shape.dims};
 }
 
-// A list in the arena that holds `value` alone.
-Nodes only_value(Builder *b, Node *value);
 // A copy of `dims` with one entry changed.
 Ints dims_with(Builder *b, Ints dims, int64_t axis, int64_t size);
 // f32 for a narrower float; any other type is returned as it is.
 Dtype working_dtype(Dtype dtype);
 
-// op(x, value), with `value` of x's type.
-Node *build_with_int(Builder *b, Op op, Node *x, int64_t value);
-Node *build_with_real(Builder *b, Op op, Node *x, double value);
-Node *build_compare_int(Builder *b, Direction direction, Node *x, int64_t value);
-// Broadcasts `x`, whose dimensions are the last of `dims`.
-Node *build_repeat(Builder *b, Node *x, Ints dims);
-// Joins arrays of one shape along a new axis.
-Node *build_stack(Builder *b, Nodes pieces, int64_t axis);
-// x[.., index, ..], without the axis.
-Node *build_pick(Builder *b, Node *x, int64_t axis, int64_t index);
-Node *build_move_axis(Builder *b, Node *x, int64_t from, int64_t to);
-// result[.., i, ..] = x[.., positions[.., i, ..], ..]
-Node *build_take(Builder *b, Node *x, Node *positions, int64_t axis);
 Nodes build_routine(Builder *b, RoutineId id, const void *job, size_t job_size, Nodes operands,
                     Shapes results);

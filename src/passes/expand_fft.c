@@ -197,5 +197,5 @@ Nodes expand_fft(Builder *b, const Node *draft) {
   if (type == FFT_REAL_FORWARD) x = transform_from_real(b, x);
   for (int axis = rank - 1 - real; axis >= first; axis--)
     x = transform(b, x, axis, (Way){inverse, inverse ? 1 / (double)node_dim(x, axis) : 1});
-  return only_value(b, type == FFT_REAL_INVERSE ? transform_to_real(b, x, result) : x);
+  return nodes_of_one(b->arena, type == FFT_REAL_INVERSE ? transform_to_real(b, x, result) : x);
 }

@@ -1,16 +1,11 @@
 // A ragged dot, as a dense one whose operands have a copy for each group, zero outside that group.
+#include "passes/batch.h"
 #include "passes/expand_families.h"
 
 typedef struct {
   Node *array;
   Ints batch, contracting;
 } Side;
-
-static Ints shifted(Builder *b, Ints axes) {
-  Ints result = ints_copy(b->arena, axes);
-  EACH (axis, result) *axis += 1;
-  return result;
-}
 
 // The axes that index the group sizes: the batch, then those of `peers` before the ragged one.
 static Ints prefix_axes(Builder *b, Side side, Ints peers, int64_t ragged) {
@@ -27,7 +22,7 @@ static Side split_groups(Builder *b, Side side, Node *group_sizes, Ints peers, i
   Node *starts = build_binary(b, OP_SUBTRACT, ends, sizes);
 
   Ints dims = ints_join(b->arena, INTS(node_dim(sizes, last)), side.array->shape.dims);
-  Ints prefix = last ? shifted(b, prefix_axes(b, side, peers, ragged)) : NO_INTS;
+  Ints prefix = last ? batched_axes(b->arena, prefix_axes(b, side, peers, ragged)) : NO_INTS;
   Ints axes = ints_join(b->arena, prefix, INTS(0));
   Node *position = build_iota(b, (Shape){DTYPE_S32, dims}, ragged + 1);
   Node *inside = build_binary(
@@ -35,7 +30,7 @@ static Side split_groups(Builder *b, Side side, Node *group_sizes, Ints peers, i
       build_compare(b, COMPARE_LT, position, build_broadcast(b, ends, dims, axes)));
   Node *copies = build_repeat(b, side.array, dims);
   return (Side){build_select(b, inside, copies, build_full(b, copies->shape, 0)),
-                shifted(b, side.batch), shifted(b, side.contracting)};
+                batched_axes(b->arena, side.batch), batched_axes(b->arena, side.contracting)};
 }
 
 Nodes expand_ragged_dot(Builder *b, const Node *draft) {

@@ -78,7 +78,7 @@ static Drawn draw_threefry(Builder *b, Node *state, Ints dims, bool wide) {
     bits = build_slice_axis(b, bits, axis, 0, whole.at[axis]);
   }
   Node *next = build_with_int(b, OP_ADD, start, ints_product(blocks));
-  Nodes words = only_value(b, key);
+  Nodes words = nodes_of_one(b->arena, key);
   PUSH(b->arena, &words, next);
   if (node_dim(state, 0) == 3) PUSH(b->arena, &words, build_pick(b, state, 0, 2));
   return (Drawn){build_reshape(b, bits, dims), build_stack(b, words, 0)};
@@ -120,7 +120,7 @@ static Drawn draw_philox(Builder *b, Node *state, Ints dims, bool wide) {
       b, wide ? NODES(join_halves(b, x[0], x[1]), join_halves(b, x[2], x[3])) : (Nodes){x, 4}, 1);
   bits = build_slice_axis(b, build_reshape(b, bits, INTS(node_elements(bits))), 0, 0, count);
   Node *next = build_with_int(b, OP_ADD, start, blocks);
-  Nodes words = only_value(b, key);
+  Nodes words = nodes_of_one(b->arena, key);
   PUSH(b->arena, &words, next);
   if (has_high) PUSH(b->arena, &words, carry_into(b, start_high, start, next));
   return (Drawn){build_reshape(b, bits, dims), build_stack(b, words, 0)};
@@ -153,7 +153,7 @@ Nodes expand_rng_bits(Builder *b, const Node *draft) {
   Drawn drawn = node_int(draft, ATTR_ALGORITHM) == RNG_THREE_FRY
                     ? draw_threefry(b, state, output.dims, wide)
                     : draw_philox(b, state, output.dims, wide);
-  Nodes values = only_value(b, reinterpret(b, drawn.state, given->shape));
+  Nodes values = nodes_of_one(b->arena, reinterpret(b, drawn.state, given->shape));
   PUSH(b->arena, &values, build_bitcast(b, build_convert(b, drawn.bits, word), output.dtype));
   return values;
 }
@@ -208,9 +208,10 @@ Nodes expand_rng(Builder *b, const Node *draft) {
   Node *first = node_operand(draft, 0), *second = node_operand(draft, 1);
   bool normal = node_int(draft, ATTR_DISTRIBUTION) == DISTRIBUTION_NORMAL;
   if (dtype_is_float(shape.dtype))
-    return only_value(b, (normal ? normal_floats : uniform_floats)(b, shape, first, second));
+    return nodes_of_one(b->arena,
+                        (normal ? normal_floats : uniform_floats)(b, shape, first, second));
   if (normal || dtype_is_complex(shape.dtype))
     fail_at(b->arena, b->source, SY_INVALID_ARGUMENT, "there is no %s distribution of type %s",
             normal ? "normal" : "uniform", dtype_name(shape.dtype));
-  return only_value(b, uniform_integers(b, shape, first, second));
+  return nodes_of_one(b->arena, uniform_integers(b, shape, first, second));
 }

@@ -91,22 +91,14 @@ static Node *precedes(Builder *b, Function *comparator, Nodes operands, int64_t 
 // What the loop carries. The sort's operands follow, unchanged.
 enum { CARRY_STAGE, CARRY_ORDER, CARRY_OPERANDS };
 
-static Nodes carried_parameters(Builder *b, Nodes carried) {
-  Nodes parameters = LIST_NEW(b->arena, Nodes, carried.count);
-  for (int i = 0; i < carried.count; i++)
-    parameters.at[i] = build_parameter(b, carried.at[i]->shape);
-  return parameters;
-}
-
 static Function *network_stage(Builder *outer, Nodes initial, Function *comparator, int64_t axis) {
   Builder region = builder_begin_region(outer, "sort_stage");
   Builder *b = &region;
-  Nodes carried = carried_parameters(b, initial);
+  Nodes carried = build_parameters_like(b, initial);
   Nodes operands = nodes_range(carried, CARRY_OPERANDS, carried.count);
   Node *stage = carried.at[CARRY_STAGE], *order = carried.at[CARRY_ORDER];
   int64_t length = node_dim(order, axis);
-  Node *mask = build(b, (Draft){OP_DYNAMIC_SLICE, NODES(network_masks(b, length), stage),
-                                ATTRS({ATTR_SIZES, .ints = INTS(1)})});
+  Node *mask = build_dynamic_slice(b, network_masks(b, length), NODES(stage), INTS(1));
   Node *own = build_iota(b, order->shape, axis);
   Node *other = build_binary(b, OP_XOR, own,
                              build_repeat(b, build_reshape(b, mask, NO_INTS), order->shape.dims));
@@ -131,7 +123,7 @@ static Node *order_by_network(Builder *b, Nodes operands, Function *comparator, 
 
   int64_t levels = 64 - __builtin_clzll((uint64_t)node_dim(order, axis) - 1);
   Builder test = builder_begin_region(b, "sort_continues");
-  Node *stage = carried_parameters(&test, carried).at[CARRY_STAGE];
+  Node *stage = build_parameters_like(&test, carried).at[CARRY_STAGE];
   Node *continues = build_compare_int(&test, COMPARE_LT, stage, levels * (levels + 1) / 2);
   Functions regions = FUNCTIONS(builder_finish(&test, NODES(continues)),
                                 network_stage(b, carried, comparator, axis));
@@ -179,14 +171,14 @@ Nodes build_top_k(Builder *b, Node *x, int64_t kept, bool smallest) {
   Nodes words = {0};
   SortFlips flips = {0};
   if (dtype_bits(x->shape.dtype) == 32) {
-    words = only_value(b, x);
+    words = nodes_of_one(b->arena, x);
     flips.always = (x->shape.dtype == DTYPE_U32 ? INT32_MIN : 0) ^ -(int32_t)!smallest;
     flips.if_negative = x->shape.dtype == DTYPE_F32 ? INT32_MAX : 0;
   } else {
     push_key_words(b, &words, x, !smallest);
   }
   Node *order = order_by_words(b, words, flips, last, kept);
-  Nodes values = only_value(b, build_take(b, x, order, last));
+  Nodes values = nodes_of_one(b->arena, build_take(b, x, order, last));
   PUSH(b->arena, &values, order);
   return values;
 }

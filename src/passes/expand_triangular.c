@@ -43,7 +43,7 @@ Nodes expand_cholesky(Builder *b, const Node *draft) {
   Node *nan = build_full(b, shape_as(a, dtype_real(a->shape.dtype)), NAN);
   if (dtype_is_complex(a->shape.dtype)) nan = build_binary(b, OP_COMPLEX, nan, nan);
   factor = choose_by_matrix(b, valid, factor, nan);
-  return only_value(b, build_convert(b, factor, result_shape(draft, 0).dtype));
+  return nodes_of_one(b->arena, build_convert(b, factor, result_shape(draft, 0).dtype));
 }
 
 Nodes expand_triangular_solve(Builder *b, const Node *draft) {
@@ -59,7 +59,7 @@ Nodes expand_triangular_solve(Builder *b, const Node *draft) {
                        .transpose = letters[transposition],
                        .diagonal = node_int(draft, ATTR_UNIT_DIAGONAL) ? 'U' : 'N'};
   x = build_triangular(b, ROUTINE_SOLVE, job, NODES(a, x), SHAPES(x->shape)).at[0];
-  return only_value(b, build_convert(b, x, result_shape(draft, 0).dtype));
+  return nodes_of_one(b->arena, build_convert(b, x, result_shape(draft, 0).dtype));
 }
 
 Node *keep_triangle(Builder *b, Node *x, bool lower) {

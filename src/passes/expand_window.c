@@ -21,7 +21,6 @@ static Windows windows_of(Builder *b, const Node *draft) {
 }
 
 static Node *view_windows(Builder *b, Node *x, Windows windows) {
-  if (!windows.axes.count) return x;
   return build_windows(b, x, windows.axes, windows.sizes, windows.strides, windows.dilations);
 }
 
@@ -116,7 +115,8 @@ Nodes expand_reduce_window(Builder *b, const Node *draft) {
   for (int i = 0; i < count; i++)
     operands.at[i] = pad_operand(b, draft, operands.at[i], operands.at[count + i]);
   if (is_separable(reducer, operands.at[count], windows))
-    return only_value(b, reduce_by_axes(b, operands.at[0], operands.at[1], reducer, windows));
+    return nodes_of_one(b->arena,
+                        reduce_by_axes(b, operands.at[0], operands.at[1], reducer, windows));
   for (int i = 0; i < count; i++) operands.at[i] = view_windows(b, operands.at[i], windows);
   return reduce_views(b, operands, node_rank(node_operand(draft, 0)),
                       rounding_each_step(b, reducer));
@@ -268,7 +268,7 @@ Nodes expand_select_and_scatter(Builder *b, const Node *draft) {
   Shape result = result_shape(draft, 0);
   Node *source = build_convert(b, node_operand(draft, 1), result.dtype);
   Node *init = build_convert(b, node_operand(draft, 2), result.dtype);
-  if (node_elements(source) == 0) return only_value(b, build_repeat(b, init, result.dims));
+  if (node_elements(source) == 0) return nodes_of_one(b->arena, build_repeat(b, init, result.dims));
 
   Windows windows = windows_of(b, draft);
   Cover cover = cover_of(b, draft, windows);
@@ -282,5 +282,6 @@ Nodes expand_select_and_scatter(Builder *b, const Node *draft) {
     padded.at[windows.axes.at[i]] *= windows.strides.at[i];
   Ints low = ints_copy(b->arena, node_ints(draft, ATTR_PAD_LOW));
   EACH (amount, low) *amount = -*amount;
-  return only_value(b, reframe(b, build_reshape(b, totals, padded), init, low, result.dims));
+  return nodes_of_one(b->arena,
+                      reframe(b, build_reshape(b, totals, padded), init, low, result.dims));
 }

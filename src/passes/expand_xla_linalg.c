@@ -87,13 +87,9 @@ static Node *pivots_to_permutation(Builder *b, Node *pivots, int64_t rows) {
   Nodes state = NODES(build_full_int(b, (Shape){DTYPE_S32}, 0), build_iota(b, shape, last), pivots);
   if (node_elements(pivots) == 0) return state.at[1];
   Builder test = builder_begin_region(b, "has_pivot"), body = builder_begin_region(b, "pivot");
-  EACH (item, state) {
-    build_parameter(&test, (*item)->shape);
-    build_parameter(&body, (*item)->shape);
-  }
-  Node *goes_on =
-      build_compare_int(&test, COMPARE_LT, test.function->parameters.at[0], node_dim(pivots, last));
-  Node **carried = body.function->parameters.at;
+  Node *count = build_parameters_like(&test, state).at[0];
+  Node *goes_on = build_compare_int(&test, COMPARE_LT, count, node_dim(pivots, last));
+  Node **carried = build_parameters_like(&body, state).at;
   Nodes next = NODES(build_with_int(&body, OP_ADD, carried[0], 1),
                      apply_pivot(&body, carried[1], carried[2], carried[0]), carried[2]);
   Functions regions = FUNCTIONS(builder_finish(&test, NODES(goes_on)), builder_finish(&body, next));

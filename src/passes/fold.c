@@ -7,24 +7,19 @@ enum { MOST_FOLDED_ELEMENTS = 4096, MOST_FOLDED_GROWTH = 4, MOST_EVALUATION_DEPT
 
 static Node *detached_constant(Arena *arena, Shape shape, const void *elements) {
   Node *constant = NEW(arena, Node, 1);
-  *constant = (Node){OP_CONSTANT, -1, shape, .results = nodes_copy(arena, NODES(constant))};
+  *constant = (Node){OP_CONSTANT, -1, shape, .results = nodes_of_one(arena, constant)};
   size_t size = (size_t)shape_bytes(shape);
   Bytes literal = {arena_string(arena, elements, size), size};
   PUSH(arena, &constant->attrs, (Attr){ATTR_LITERAL, .bytes = literal});
   return constant;
 }
 
-// Kernels take regions and changes of width only in the form that the pipeline ends with.
-static bool can_evaluate(const Node *node) {
-  if (node->op == OP_BITCAST && node_rank(node) != node_rank(node_operand(node, 0))) return false;
-  return !node->regions.count && node_can_evaluate(node) &&
-         node_elements(node) <= MOST_FOLDED_ELEMENTS;
-}
-
 static Node *evaluate(Arena *arena, Table *memo, const Node *node, int depth) {
   if (node->op == OP_CONSTANT) return (Node *)node;
   if (!node_elements(node)) return detached_constant(arena, node->shape, "");
-  if (!can_evaluate(node) || depth > MOST_EVALUATION_DEPTH) return NULL;
+  if (!node_can_evaluate(node) || node_elements(node) > MOST_FOLDED_ELEMENTS ||
+      depth > MOST_EVALUATION_DEPTH)
+    return NULL;
   Node *constant = table_get(memo, &node->id, sizeof node->id);
   if (constant) return constant;
   Node job = *node;

@@ -13,26 +13,13 @@ static int first_size_operand(const Node *node) {
   }
 }
 
-// Whether a region of `node` holds a dynamic op, at any depth. `free_of_them` remembers regions.
-static bool hides_dynamic_op(Arena *arena, Table *free_of_them, Node *node) {
-  EACH (region, node->regions) {
-    if (table_get(free_of_them, region, sizeof(Function *))) continue;
-    EACH (inner, (*region)->nodes)
-      if (first_size_operand(*inner) < (*inner)->operands.count ||
-          hides_dynamic_op(arena, free_of_them, *inner))
-        return true;
-    *table_slot(arena, free_of_them, region, sizeof(Function *)) = *region;
-  }
-  return false;
-}
-
 // A flag for each node that a size may depend on.
 static bool *find_sizes(Arena *arena, Function *function) {
   bool *gives_size = NEW(arena, bool, function->nodes.count);
-  Table free_of_them = {0};
   for (int id = function->nodes.count - 1; id >= 0; id--) {
     Node *node = function->nodes.at[id];
-    bool all = gives_size[id] || hides_dynamic_op(arena, &free_of_them, node);
+    bool all = gives_size[id];
+    EACH (region, node->regions) all |= ((*region)->traits & TRAIT_SIZED) != 0;
     for (int i = all ? 0 : first_size_operand(node); i < node->operands.count; i++)
       gives_size[node_operand(node, i)->id] = true;
   }
@@ -48,16 +35,7 @@ static bool inline_call(Builder *b, const Node *draft, Nodes *values) {
 static Function *inline_calls(Arena *arena, Function *function) {
   Builder b = builder_begin(arena, function->name);
   b.rewrite = inline_call;
-  Nodes arguments = {0};
-  EACH (parameter, function->parameters)
-    PUSH(arena, &arguments, build_parameter(&b, (*parameter)->shape));
-  return builder_finish(&b, build_inline(&b, function, arguments));
-}
-
-static Nodes renamed(Arena *arena, Node *const *names, Nodes nodes) {
-  Nodes result = LIST_NEW(arena, Nodes, nodes.count);
-  for (int i = 0; i < nodes.count; i++) result.at[i] = names[nodes.at[i]->id];
-  return result;
+  return builder_finish_copy(&b, function);
 }
 
 static Function *with_parameters_for(Arena *arena, Function *function, Nodes constants) {
@@ -69,10 +47,10 @@ static Function *with_parameters_for(Arena *arena, Function *function, Nodes con
     const Node *node = *each;
     if (names[node->id]) continue;
     b.source = node->source;
-    Nodes values = build_like(&b, node, renamed(arena, names, node->operands), node->regions);
+    Nodes values = build_like(&b, node, nodes_map(arena, node->operands, names), node->regions);
     for (int i = 0; i < values.count; i++) names[node->results.at[i]->id] = values.at[i];
   }
-  return builder_finish(&b, renamed(arena, names, function->results));
+  return builder_finish(&b, nodes_map(arena, function->results, names));
 }
 
 Module lift_constants(const Module *module, Nodes *out_constants) {

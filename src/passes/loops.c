@@ -22,8 +22,6 @@ static bool passes_through(const Loop *loop, int carry) {
   return loop->body->results.at[carry] == loop->body->parameters.at[carry];
 }
 
-static int carry_of(const Node *parameter) { return (int)node_int(parameter, ATTR_INDEX); }
-
 // What fuses into its user is left there, unless storing it saves work without more to read: so
 // broadcasts, masks and widened weights stay in the loop. `source_bytes` is the size of the largest
 // stored array that the node is computed from.
@@ -40,7 +38,7 @@ static void choose_hoisted(Loop *loop) {
   int64_t *source_bytes = NEW(loop->b->arena, int64_t, loop->body->nodes.count);
   EACH (item, loop->body->nodes) {
     const Node *node = *item;
-    bool varies = node->op == OP_PARAMETER ? !passes_through(loop, carry_of(node))
+    bool varies = node->op == OP_PARAMETER ? !passes_through(loop, node_index(node))
                                            : !node_can_be_speculated(node);
     int64_t bytes = 0;
     EACH (operand, node->operands) {
@@ -49,7 +47,7 @@ static void choose_hoisted(Loop *loop) {
     }
     bool is_hoisted = !varies && is_worth_hoisting(node, bytes);
     bool is_stored = is_hoisted || node->op == OP_CONSTANT ||
-                     (node->op == OP_PARAMETER && !loop->is_sunk[carry_of(node)]);
+                     (node->op == OP_PARAMETER && !loop->is_sunk[node_index(node)]);
     loop->is_hoisted[node->id] = is_hoisted;
     source_bytes[node->id] = varies ? VARIES : is_stored ? shape_bytes(node->shape) : bytes;
   }
@@ -79,14 +77,14 @@ static void choose_carried(Loop *loop, Nodes pending) {
     const Node *node = pending.at[--pending.count];
     if (is_live[node->id]) continue;
     is_live[node->id] = true;
-    if (node->op == OP_PARAMETER) PUSH(arena, &pending, loop->body->results.at[carry_of(node)]);
+    if (node->op == OP_PARAMETER) PUSH(arena, &pending, loop->body->results.at[node_index(node)]);
     if (loop->is_hoisted[node->id]) continue;
-    EACH (operand, node->operands) PUSH(arena, &pending, *operand);
+    nodes_append(arena, &pending, node->operands);
   }
   EACH (item, loop->body->nodes) {
     Node *node = *item;
     bool is_passed =
-        node->op == OP_PARAMETER ? !loop->is_sunk[carry_of(node)] : loop->is_hoisted[node->id];
+        node->op == OP_PARAMETER ? !loop->is_sunk[node_index(node)] : loop->is_hoisted[node->id];
     if (is_live[node->id] && is_passed) PUSH(arena, &loop->carried, node);
   }
 }
@@ -103,7 +101,7 @@ static Function *build_region(const Loop *loop, const Function *region, Nodes ro
   EACH (node, loop->carried) {
     Node *parameter = build_parameter(&b, (*node)->shape);
     if ((*node)->op == OP_PARAMETER)
-      values[region->parameters.at[carry_of(*node)]->id] = parameter;
+      values[region->parameters.at[node_index(*node)]->id] = parameter;
     else if (region == loop->body)
       values[(*node)->id] = parameter;
   }
@@ -122,7 +120,7 @@ static Nodes build_loop(const Loop *loop) {
   Nodes first = rebuild_part(b, body, loop->carried, values, KEEP_ROOTS);
   Nodes next = nodes_copy(b->arena, loop->carried);
   EACH (node, next)
-    if ((*node)->op == OP_PARAMETER) *node = body->results.at[carry_of(*node)];
+    if ((*node)->op == OP_PARAMETER) *node = body->results.at[node_index(*node)];
   Function *new_condition = build_region(loop, loop->condition, loop->condition->results);
   Function *new_body = build_region(loop, body, next);
   return build_values(b, (Draft){OP_WHILE, first, .regions = FUNCTIONS(new_condition, new_body)});
@@ -147,7 +145,7 @@ bool rebuild_loop(Builder *b, const Node *node, Nodes operands, const bool *need
   *values = LIST_NEW(b->arena, Nodes, operands.count);
   for (int i = 0; i < loop.carried.count; i++)
     if (loop.carried.at[i]->op == OP_PARAMETER)
-      values->at[carry_of(loop.carried.at[i])] = last.at[i];
+      values->at[node_index(loop.carried.at[i])] = last.at[i];
   for (int i = 0; i < operands.count; i++)
     if (passes_through(&loop, i)) values->at[i] = operands.at[i];
   return true;

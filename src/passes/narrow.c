@@ -1,5 +1,7 @@
 #include "passes/narrow.h"
 
+#include "passes/products.h"
+
 // Narrowing may cost a copy of a sliced operand, so it must drop at least half of the work.
 enum { LEAST_NARROWING = 2 };
 enum { NO_AXIS = -1 };
@@ -24,9 +26,8 @@ static void match_reshaped_axes(Ints from, Ints to, Ints axes) {
 }
 
 static void match_dot_axes(Arena *arena, const Node *dot, int side, Ints axes) {
-  Ints batch = node_ints(dot, side ? ATTR_RHS_BATCH : ATTR_LHS_BATCH);
-  Ints summed = node_ints(dot, side ? ATTR_RHS_CONTRACTING : ATTR_LHS_CONTRACTING);
-  Ints own = ints_complement(arena, ints_join(arena, batch, summed), axes.count);
+  DotAxes all = dot_axes(arena, dot);
+  Ints batch = all.batch[side], own = all.free[side];
   int first = side ? node_rank(dot) - own.count : batch.count;
   for (int i = 0; i < batch.count; i++) axes.at[batch.at[i]] = i;
   for (int i = 0; i < own.count; i++) axes.at[own.at[i]] = first + i;

@@ -53,8 +53,7 @@ static void run_stage(Module *module, Stage *stage, Rewrite *lower) {
                    .grid = {module->replica_count, module->partition_count}};
   Builder b = {.arena = module->arena,
                .rewrite = stage_rewrite,
-               .context = (void *)stage->options,
-               .pass = stage,
+               .context = stage,
                .share = pass_is_on(stage->options, PASS_CSE)};
   module->entry = rebuild_function(&b, module->entry, false);
   sweep(module->arena, module->entry, pass_is_on(stage->options, PASS_DCE));

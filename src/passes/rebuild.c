@@ -26,12 +26,9 @@ bool node_can_be_speculated(const Node *node) {
 
 static bool count_copy(const Builder *b, const Function *function, int64_t most_growth) {
   Stage *stage = builder_stage(b);
-  void **copied = table_slot(b->arena, &stage->copied, (const void *)&function, sizeof(void *));
-  if (*copied) {
-    if (stage->growth + function->nodes.count > most_growth) return false;
-    stage->growth += function->nodes.count;
-  }
-  *copied = stage;
+  if (table_add_address(b->arena, &stage->copied, function)) return true;
+  if (stage->growth + function->nodes.count > most_growth) return false;
+  stage->growth += function->nodes.count;
   return true;
 }
 

@@ -8,7 +8,7 @@
 #include "passes/device_groups.h"
 #include "passes/options.h"
 
-// A builder of a stage has the stage as its `pass`, and the options as its `context`.
+// A builder of a stage has the stage as its `context`.
 typedef struct {
   const CompileOptions *options;
   Rewrite *lower; // What this stage does besides simplifying, or NULL.
@@ -19,7 +19,7 @@ typedef struct {
   DeviceGrid grid;
 } Stage;
 
-static inline Stage *builder_stage(const Builder *b) { return b->pass; }
+static inline Stage *builder_stage(const Builder *b) { return b->context; }
 static inline bool builder_runs(const Builder *b, Pass pass) {
   return pass_is_on(builder_stage(b)->options, pass);
 }

@@ -24,6 +24,6 @@ const Node *evaluate_constant(Arena *arena, const Node *node);
 
 // For a Rewrite: makes `value` the only one of `values`, unless it is NULL.
 static inline bool replace_with(Builder *b, Node *value, Nodes *values) {
-  if (value) *values = nodes_copy(b->arena, NODES(value));
+  if (value) *values = nodes_of_one(b->arena, value);
   return value;
 }

@@ -5,8 +5,6 @@
 
 enum { LEAST_TRIPS = 8 }; // Fewer do not repay the steps that go before and after the loop.
 
-static int carry_of(const Node *parameter) { return (int)node_int(parameter, ATTR_INDEX); }
-
 static void count_users(Scan *scan) {
   Arena *arena = scan->outer->arena;
   const Function *body = scan->body, *test = scan->test;
@@ -28,8 +26,8 @@ static void count_users(Scan *scan) {
 
 static Variation variation_of(const Scan *scan, const Node *node, const bool *is_batched) {
   if (node->op == OP_PARAMETER) {
-    if (carry_of(node) == scan->counter.carry) return SET_BY_TRIP;
-    return scan->body->results.at[carry_of(node)] == node ? SAME_EACH_TRIP : RECURRENT;
+    if (node_index(node) == scan->counter.carry) return SET_BY_TRIP;
+    return scan->body->results.at[node_index(node)] == node ? SAME_EACH_TRIP : RECURRENT;
   }
   Variation most = node_can_be_speculated(node) ? SAME_EACH_TRIP : RECURRENT;
   EACH (operand, node->operands)
@@ -125,7 +123,7 @@ int scan_collect(ScanEdit *edit, Node *value) {
   Node *part = build_reshape(b, value, batched_dims(b->arena, dims, 1));
   Node *next = build_update_slice(b, parameter, part, trip_starts(edit, all.dims.count));
   edit->next.at[edit->next.count - 1] = next;
-  return carry_of(parameter);
+  return node_index(parameter);
 }
 
 Node *scan_take_trip(ScanEdit *edit, Node *all_trips) {
@@ -163,7 +161,7 @@ static void build_one_before(ScanEdit *edit, const Node *node) {
   bool is_batched = scan->variations[node->id] == SET_BY_TRIP;
   if (node->op == OP_PARAMETER) {
     *value = is_batched ? build_counts(b, scan->counter, node->shape.dtype)
-                        : scan->initial.at[carry_of(node)];
+                        : scan->initial.at[node_index(node)];
   } else if (is_batched) {
     *value = node->op == OP_DYNAMIC_SLICE ? build_all_rows(edit, node) : NULL;
     if (!*value) *value = build_batched(b, node, operands, scan->counter.trips);
@@ -192,24 +190,25 @@ Node *scan_build_before(ScanEdit *edit, const Node *node) {
 
 // lax.fori_loop keeps an index beside the counter.
 static bool is_second_counter(const Scan *scan, const Node *node) {
-  if (node->op != OP_PARAMETER || carry_of(node) == scan->counter.carry) return false;
+  if (node->op != OP_PARAMETER || node_index(node) == scan->counter.carry) return false;
   const Node *counter = scan->body->parameters.at[scan->counter.carry];
-  return shape_equal(node->shape, counter->shape) && node_splat(scan->initial.at[carry_of(node)]) &&
-         node_increments(scan->body->results.at[carry_of(node)], node);
+  return shape_equal(node->shape, counter->shape) &&
+         node_splat(scan->initial.at[node_index(node)]) &&
+         node_increments(scan->body->results.at[node_index(node)], node);
 }
 
 static Node *follow_counter(ScanEdit *edit, const Node *node, void *context) {
   (void)context;
   if (!is_second_counter(edit->scan, node)) return NULL;
   Node *first =
-      build_splat(&edit->b, node->shape, node_splat(edit->scan->initial.at[carry_of(node)]));
+      build_splat(&edit->b, node->shape, node_splat(edit->scan->initial.at[node_index(node)]));
   return build_binary(&edit->b, OP_ADD, trip_starts(edit, 1).at[0], first);
 }
 
 static Function *build_test(const Scan *scan) {
   Builder b = builder_begin_region(scan->outer, scan->test->name);
-  EACH (value, scan->initial) build_parameter(&b, (*value)->shape);
-  Nodes tested = nodes_range(b.function->parameters, 0, scan->test->parameters.count);
+  Nodes tested =
+      nodes_range(build_parameters_like(&b, scan->initial), 0, scan->test->parameters.count);
   return builder_finish(&b, build_inline(&b, scan->test, tested));
 }
 
@@ -232,10 +231,7 @@ bool scan_rewrite(Builder *b, const Node *draft, Nodes *values) {
 
   Draft loop = {OP_WHILE, scan.initial,
                 .regions = FUNCTIONS(build_test(&scan), (Function *)scan.body)};
-  Rewrite *rewrite = b->rewrite;
-  b->rewrite = NULL;
-  Nodes last = nodes_copy(b->arena, build_values(b, loop));
-  b->rewrite = rewrite;
+  Nodes last = nodes_copy(b->arena, build_final(b, loop));
   scan_add_sums(b, sums, last);
   scan_unpack_lanes(b, lanes, last);
   *values = nodes_range(last, 0, draft->results.count);

@@ -9,7 +9,7 @@
 
 typedef enum {
   SAME_EACH_TRIP,
-  SET_BY_TRIP, // It follows from the counter, and can be computed for all trips at once.
+  SET_BY_TRIP, // It follows from the counter, and can be computed and held for all trips at once.
   RECURRENT,
 } Variation;
 
@@ -73,8 +73,6 @@ CarriedLanes scan_pack_lanes(Scan *scan);
 void scan_unpack_lanes(Builder *b, CarriedLanes lanes, Nodes last);
 // Splits a dot of a concatenation, such as [x, h] @ w, if that frees a part from the recurrence.
 void scan_split_dots(Scan *scan);
-// Does work that only depends on the trip's number before the loop, for all trips at once.
-void scan_work_ahead(Scan *scan);
 // A sum over the trips of dots, such as the gradient of a recurrent weight, is one dot after the
 // loop. `sums` receives, for the carry of each, what to add to its last value.
 typedef struct {
@@ -86,6 +84,8 @@ typedef struct {
 typedef LIST(DeferredSum) DeferredSums;
 DeferredSums scan_defer_sums(Scan *scan);
 void scan_add_sums(Builder *b, DeferredSums sums, Nodes last);
+// Does work that only depends on the trip's number before the loop, for all trips at once.
+void scan_work_ahead(Scan *scan);
 // Transposes the matrices that every trip multiplies by, where that suits the dots.
 void scan_orient_matrices(Scan *scan);
 

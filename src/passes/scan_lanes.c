@@ -4,7 +4,6 @@
 // Nodes get equal colours if the expressions under them look alike. Carries whose next values have
 // one colour are a group, and those expressions are rebuilt a whole list of nodes at a time. A list
 // that turns out not to be alike is joined from its nodes, so the colours only have to be a guess.
-#include "passes/expand_families.h"
 #include "passes/scan.h"
 
 enum {
@@ -102,8 +101,7 @@ static Node *join_lanes(Builder *b, Nodes lanes, int *out_pieces) {
 // A new carry that starts as the old ones of these parameters.
 static Node *carry_lanes(Packer *p, Nodes parameters) {
   Nodes initial = {0};
-  EACH (node, parameters)
-    PUSH(p->edit.b.arena, &initial, p->scan->initial.at[node_int(*node, ATTR_INDEX)]);
+  EACH (node, parameters) PUSH(p->edit.b.arena, &initial, p->scan->initial.at[node_index(*node)]);
   return scan_pass_in(&p->edit, join_lanes(p->scan->outer, initial, &(int){0}));
 }
 
@@ -193,11 +191,11 @@ static Groups find_groups(const Packer *p) {
 static void begin_group(Packer *p, Nodes group, CarriedLanes *lanes) {
   Node *array = carry_lanes(p, group);
   for (int lane = 0; lane < group.count; lane++) {
-    int carry = (int)node_int(group.at[lane], ATTR_INDEX);
+    int carry = node_index(group.at[lane]);
     Node **value = &p->edit.values[group.at[lane]->id];
     p->edit.next.at[carry] = *value;
     *value = build_pick(&p->edit.b, array, node_rank(array) - 1, lane);
-    PUSH(p->edit.b.arena, lanes, (CarriedLane){carry, (int)node_int(array, ATTR_INDEX), lane});
+    PUSH(p->edit.b.arena, lanes, (CarriedLane){carry, node_index(array), lane});
   }
 }
 
@@ -214,7 +212,7 @@ CarriedLanes scan_pack_lanes(Scan *scan) {
   for (int i = 0; i < groups.count; i++) {
     Nodes next = {0};
     EACH (parameter, *groups.at[i])
-      PUSH(p.edit.b.arena, &next, scan->body->results.at[node_int(*parameter, ATTR_INDEX)]);
+      PUSH(p.edit.b.arena, &next, scan->body->results.at[node_index(*parameter)]);
     Node *array = pack(&p, next);
     p.edit.next.at[old_count + i] = array;
   }

@@ -36,13 +36,13 @@ static void find_terms(const Scan *scan, int carry, Deferral *d) {
   if ((total->shape.dtype != DTYPE_F32 && total->shape.dtype != DTYPE_F64) ||
       scan->users[total->id] != 1 || node_elements(total) < LEAST_SUM_ELEMENTS)
     return;
-  Nodes terms = nodes_copy(arena, NODES(scan->body->results.at[carry]));
+  Nodes terms = nodes_of_one(arena, scan->body->results.at[carry]);
   bool has_total = false;
   for (int i = 0; i < terms.count; i++) {
     const Node *term = terms.at[i];
     has_total |= term == total;
     if (term->op != OP_ADD || scan->users[term->id] != 1) continue;
-    EACH (operand, term->operands) PUSH(arena, &terms, *operand);
+    nodes_append(arena, &terms, term->operands);
   }
   EACH (term, terms) {
     if (!has_total || !is_deferrable(scan, *term)) continue;

@@ -19,9 +19,8 @@ static Uses find_uses(Arena *arena, Function *entry) {
       EACH (region, (*node)->regions) {
         bool is_scalar = op_has_scalar_regions((*node)->op);
         const uintptr_t key[] = {(uintptr_t)*region, is_scalar};
-        void **slot = table_slot(arena, &seen, key, sizeof key);
-        if (!*slot) PUSH(arena, &uses, (Use){*region, is_scalar ? *node : NULL});
-        *slot = *region;
+        if (table_add(arena, &seen, key, sizeof key))
+          PUSH(arena, &uses, (Use){*region, is_scalar ? *node : NULL});
       }
     }
   }

@@ -7,8 +7,6 @@
 
 enum { MOST_COUNT = INT32_MAX, MOST_INDEX_DEPTH = 8 };
 
-static int position(const Node *parameter) { return (int)node_int(parameter, ATTR_INDEX); }
-
 // NaN unless the node is an integer constant.
 static double constant_value(const Node *node) {
   const void *element = dtype_is_integer(node->shape.dtype) ? node_splat(node) : NULL;
@@ -19,7 +17,7 @@ static double constant_value(const Node *node) {
 static double invariant_value(const Node *loop, const Node *node) {
   if (node->op != OP_PARAMETER) return constant_value(node);
   const Function *body = loop->regions.at[1];
-  int index = position(node);
+  int index = node_index(node);
   if (body->results.at[index] != body->parameters.at[index]) return NAN;
   return constant_value(node_operand(loop, index));
 }
@@ -34,7 +32,7 @@ bool loop_counter(const Node *loop, Counter *out_counter) {
   if (test->op != OP_COMPARE || node_int(test, ATTR_DIRECTION) != COMPARE_LT ||
       node_operand(test, 0)->op != OP_PARAMETER)
     return false;
-  int carry = position(node_operand(test, 0));
+  int carry = node_index(node_operand(test, 0));
   const Function *body = loop->regions.at[1];
   const Node *next = body->results.at[carry];
   if (next->op != OP_ADD || node_operand(next, 0) != body->parameters.at[carry] ||
@@ -77,7 +75,9 @@ static bool derive_progression(Counter counter, const Node *node, int depth, Pro
   Progression x, y;
   int sign = node->op == OP_SUBTRACT ? -1 : 1;
   switch (node->op) {
-  case OP_PARAMETER: *out = (Progression){counter.first, 1}; return position(node) == counter.carry;
+  case OP_PARAMETER:
+    *out = (Progression){counter.first, 1};
+    return node_index(node) == counter.carry;
   case OP_CONSTANT:
     if (!(fabs(constant_value(node)) < MOST_COUNT)) return false;
     *out = (Progression){(int64_t)constant_value(node)};
@@ -118,7 +118,7 @@ bool counter_walks_rows(Counter counter, const Node *node, Progression *out_row)
 }
 
 static double trips_within(Arena *arena, Table *known, Function *function) {
-  const double *earlier = table_get(known, &function, sizeof(Function *));
+  const double *earlier = table_get_by_address(known, function);
   if (earlier) return *earlier;
   double most = 1;
   EACH (node, function->nodes) {
@@ -126,7 +126,7 @@ static double trips_within(Arena *arena, Table *known, Function *function) {
     EACH (region, (*node)->regions) most = fmax(most, trips * trips_within(arena, known, *region));
   }
   void *kept = arena_copy(arena, &most, sizeof most);
-  *table_slot(arena, known, &function, sizeof(Function *)) = kept;
+  *table_slot_by_address(arena, known, function) = kept;
   return most;
 }
 

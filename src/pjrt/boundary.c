@@ -51,7 +51,7 @@ static bool calls_host(const Drawing *d, const Node *node) {
 }
 
 static void find_calls(Drawing *d, Function *function) {
-  if (!table_add(d->arena, &d->visited, (const void *)&function, sizeof(Function *))) return;
+  if (!table_add_address(d->arena, &d->visited, function)) return;
   EACH (node, function->nodes) {
     if (calls_host(d, *node))
       PUSH(d->arena, &d->calls, *node);
@@ -68,12 +68,11 @@ static void list_calls(Drawing *d) {
     calls[i] = describe_host_call(&executable->arena, d->calls.at[i]);
   executable_list_calls(executable, calls, d->calls.count);
   for (int i = 0; i < d->calls.count; i++)
-    *table_slot(d->arena, &d->bound, (const void *)&d->calls.at[i], sizeof(Node *)) =
-        &executable->calls.at[i];
+    *table_slot_by_address(d->arena, &d->bound, d->calls.at[i]) = &executable->calls.at[i];
 }
 
 static const BoundCall *bound_call(const Drawing *d, const Node *node) {
-  return table_get(&d->bound, (const void *)&node, sizeof(Node *));
+  return table_get_by_address(&d->bound, node);
 }
 
 static bool has_bytes(const sy_shape *shapes, int count) {
@@ -105,11 +104,11 @@ static Reach node_reach(Drawing *d, const Node *node) {
 }
 
 static Reach reach_of(Drawing *d, const Function *function) {
-  const Reach *known = table_get(&d->reaching, (const void *)&function, sizeof(Function *));
+  const Reach *known = table_get_by_address(&d->reaching, function);
   if (known) return *known;
   Reach reach = NO_CALLS;
   EACH (node, function->nodes) reach = (Reach)max64(reach, node_reach(d, *node));
-  *table_slot(d->arena, &d->reaching, (const void *)&function, sizeof(Function *)) =
+  *table_slot_by_address(d->arena, &d->reaching, function) =
       arena_copy(d->arena, &reach, sizeof reach);
   return reach;
 }

@@ -7,14 +7,6 @@
 
 #include <string.h>
 
-// Builds what is already in its final form.
-static Nodes build_final(Builder *b, Draft draft) {
-  Builder plain = *b;
-  plain.rewrite = NULL;
-  plain.share = false;
-  return build_values(&plain, draft);
-}
-
 // Devices
 
 static Node *device_id(Builder *b, Op op) {
@@ -39,7 +31,7 @@ static Attrs across_replicas(Builder *b, const Node *draft) {
 
 // Older compilers take one array at a time.
 static Nodes lower_collective(Builder *b, const Node *draft) {
-  if (!draft->operands.count) return only_value(b, device_id(b, draft->op));
+  if (!draft->operands.count) return nodes_of_one(b->arena, device_id(b, draft->op));
   Attrs attrs = across_replicas(b, draft);
   if (draft->op == OP_RAGGED_ALL_TO_ALL)
     return build_final(b, (Draft){draft->op, draft->operands, attrs});
@@ -152,13 +144,13 @@ static bool lower(Builder *b, const Node *draft, Nodes *values) {
   else if (joins_devices(draft))
     *values = lower_message(b, draft);
   else if (draft->op == OP_FMA && result_shape(draft, 0).dtype != DTYPE_F64)
-    *values = only_value(b, lower_fma(b, draft));
+    *values = nodes_of_one(b->arena, lower_fma(b, draft));
   else if (is_unsafe_bitcast(draft))
     *values = expand_bitcast_to_shifts(b, draft);
   else if (is_unsafe_rng(draft))
-    *values = only_value(b, widen_rng(b, draft));
+    *values = nodes_of_one(b->arena, widen_rng(b, draft));
   else if (draft->op == OP_MULHI)
-    *values = only_value(b, lower_mulhi(b, draft));
+    *values = nodes_of_one(b->arena, lower_mulhi(b, draft));
   else if (draft->op == OP_TOP_K && node_int(draft, ATTR_SMALLEST))
     *values = lower_bottom_k(b, draft);
   else

@@ -4,6 +4,7 @@
 // over the steps that it exchanges arrays with. It is sound as long as every array that the chain
 // writes is touched, by all its steps, only in the row being worked on. An array that nothing else
 // touches then shrinks to one block in each worker's own memory.
+#include "passes/products.h"
 #include "plan/draft.h"
 #include "plan/views.h"
 
@@ -53,10 +54,8 @@ static bool is_chainable_dot(const Action *action) {
 
 // The axes of a dot's left operand in the order of its rows, and then those of one row.
 static Ints left_axes_by_row(Arena *arena, const Node *dot) {
-  Ints batch = node_ints(dot, ATTR_LHS_BATCH), summed = node_ints(dot, ATTR_LHS_CONTRACTING);
-  Ints kept =
-      ints_complement(arena, ints_join(arena, batch, summed), node_rank(node_operand(dot, 0)));
-  return ints_join(arena, ints_join(arena, batch, kept), summed);
+  DotAxes axes = dot_axes(arena, dot);
+  return ints_join(arena, ints_join(arena, axes.batch[0], axes.free[0]), axes.summed[0]);
 }
 
 static int64_t dot_rows(const Node *dot) {

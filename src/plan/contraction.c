@@ -1,5 +1,6 @@
 // A dot's axes, sorted into the engine's four spaces.
 #include "plan/contraction.h"
+#include "passes/products.h"
 #include "plan/contraction_job.h"
 #include <stdlib.h>
 
@@ -41,9 +42,8 @@ static Space space_of(Axes axes) {
 // Sets the spaces of a dot, taking operand `left` as the job's left one.
 static void set_dot_spaces(Arena *arena, Contraction *job, const Node *node, Strides strides,
                            int left) {
-  const Ints batch[] = {node_ints(node, ATTR_LHS_BATCH), node_ints(node, ATTR_RHS_BATCH)};
-  const Ints summed[] = {node_ints(node, ATTR_LHS_CONTRACTING),
-                         node_ints(node, ATTR_RHS_CONTRACTING)};
+  DotAxes axes = dot_axes(arena, node);
+  const Ints *batch = axes.batch, *summed = axes.summed;
   int right = 1 - left;
   const int64_t *dims = node_operand(node, left)->shape.dims.at, *result = strides.of[RESULT].at;
   const int64_t *lefts = strides.of[left].at, *rights = strides.of[right].at;
@@ -58,9 +58,7 @@ static void set_dot_spaces(Arena *arena, Contraction *job, const Node *node, Str
   }
   for (int side = LEFT; side <= RIGHT; side++) {
     Ints side_dims = node_operand(node, side)->shape.dims;
-    Ints axes =
-        ints_complement(arena, ints_join(arena, batch[side], summed[side]), side_dims.count);
-    EACH (axis, axes) {
+    EACH (axis, axes.free[side]) {
       int64_t stride = strides.of[side].at[*axis];
       PUSH(arena, &frees[side],
            (Axis){side_dims.at[*axis], side == left ? stride : 0, side == left ? 0 : stride,

@@ -25,15 +25,6 @@ typedef struct {
   int64_t stride, padding, base_dilation, tap_dilation;
 } Window;
 
-static int64_t gcd(int64_t a, int64_t b) {
-  while (b) {
-    int64_t rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a;
-}
-
 // The taps of one output that fall on elements of the input, which are `tap_step` apart.
 static Span span_at(Window w, int64_t output, int64_t tap_step) {
   int64_t start = output * w.stride - w.padding, room = (w.inputs - 1) * w.base_dilation - start;
@@ -49,11 +40,11 @@ static Span span_at(Window w, int64_t output, int64_t tap_step) {
 
 // With base dilation, outputs fall into phases, each of which meets the input with other taps.
 static Dimension spatial_dimension(Arena *arena, Window w, Axis strides) {
-  int64_t output_step = w.base_dilation / gcd(w.stride, w.base_dilation);
-  int64_t tap_step = w.base_dilation / gcd(w.tap_dilation, w.base_dilation);
+  int64_t output_step = w.base_dilation / gcd64(w.stride, w.base_dilation);
+  int64_t tap_step = w.base_dilation / gcd64(w.tap_dilation, w.base_dilation);
   // A step that would leave its array is never taken, and clamping it keeps strides in range.
-  int64_t inputs_per_output = min64(w.stride / gcd(w.stride, w.base_dilation), w.inputs);
-  int64_t inputs_per_tap = min64(w.tap_dilation / gcd(w.tap_dilation, w.base_dilation), w.inputs);
+  int64_t inputs_per_output = min64(w.stride / gcd64(w.stride, w.base_dilation), w.inputs);
+  int64_t inputs_per_tap = min64(w.tap_dilation / gcd64(w.tap_dilation, w.base_dilation), w.inputs);
   Dimension dimension = {.row = {w.outputs, inputs_per_output * strides.left, 0,
                                  min64(output_step, w.outputs) * strides.result},
                          .depth = {w.taps, inputs_per_tap * strides.left, strides.right},

@@ -10,7 +10,7 @@ typedef struct {
 } KernelDraft;
 
 static bool first_sight(KernelDraft *k, const Node *node) {
-  return table_add(k->scope->arena, &k->seen, (const void *)&node, sizeof(Node *));
+  return table_add_address(k->scope->arena, &k->seen, node);
 }
 
 static Place place_of(KernelDraft *k, const Node *node) {

@@ -141,10 +141,10 @@ static void draft_loop(Scope *scope, const Node *node) {
 // The parameter that `node` is, or is an update of; or -1.
 static int updated_parameter(const Node *node) {
   for (;;) {
-    int index = node->op == OP_RESULT ? (int)node_int(node, ATTR_INDEX) : 0;
+    int index = node->op == OP_RESULT ? node_index(node) : 0;
     if (node->op == OP_RESULT) node = node_operand(node, 0);
     switch (node->op) {
-    case OP_PARAMETER: return (int)node_int(node, ATTR_INDEX);
+    case OP_PARAMETER: return node_index(node);
     case OP_RESHAPE:
     case OP_UPDATE_SLICE:
     case OP_SCATTER:

@@ -10,11 +10,11 @@
 enum {
   DEFAULT_SIZE_LIMIT = 600, // Where LLVM's time per instruction starts to grow.
   MOST_SIZE_LIMIT = 1000,   // Lowering recurses through a kernel's ops.
-  COSTLY_SIZE = 10,
-  CHEAP_SIZE = 8,         // About what a store and a load cost when they miss L1.
-  CHEAP_REUSED_SIZE = 2,  // For a value that each use would recompute many times over.
-  LONG_ROW = 64,          // Work that is hoisted out of a row this long is negligible.
-  MOST_INLINE_PIECES = 4, // Every piece of an inline concatenation is computed for every element.
+  GATHER_SIZE = 10,         // Added to the price of a gather or an unrolled reduction.
+  CHEAP_SIZE = 8,           // About what a store and a load cost when they miss L1.
+  CHEAP_REUSED_SIZE = 2,    // For a value that each use would recompute many times over.
+  LONG_ROW = 64,            // Work that is hoisted out of a row this long is negligible.
+  MOST_INLINE_PIECES = 4,   // Every piece of an inline concatenation is computed for every element.
   // An unrolled reduction leaves the lanes to the other axes, which pays when it is short, or when
   // those are the contiguous ones.
   SHORT_REDUCTION = 7,
@@ -81,7 +81,7 @@ int statement_targets(StatementKind kind, const Node *node) {
 }
 
 int node_size(const Node *node) {
-  int64_t size = op_has(node->op, TRAIT_COSTLY) ? COSTLY_SIZE : 1;
+  int64_t size = op_cost(node->op);
   EACH (region, node->regions)
     EACH (inner, (*region)->nodes) size += (*inner)->op == OP_PARAMETER ? 0 : node_size(*inner);
   if (dtype_is_complex(node->shape.dtype) && op_has(node->op, TRAIT_ELEMENTWISE)) size *= 4;
@@ -157,7 +157,7 @@ static Price price_as_operand(const Chooser *c, const Node *node) {
 
 static Price price_of(const Chooser *c, const Node *node) {
   Price price = {.windowed = node->op == OP_WINDOWS};
- if (!node->results.count) return price;
+  if (!node->results.count) return price;
   int64_t size = 0, bytes = 0;
   EACH (operand, node->operands) {
     Price part = price_as_operand(c, *operand);
@@ -172,7 +172,7 @@ static Price price_of(const Chooser *c, const Node *node) {
     bytes = node->op == OP_CONCATENATE ? max64(bytes, part.bytes) : bytes + part.bytes;
   }
   if (!only_indexes(node) && node->op != OP_CONSTANT) size += node_size(node);
-  if (node->op == OP_GATHER || node->op == OP_REDUCE) size += COSTLY_SIZE;
+  if (node->op == OP_GATHER || node->op == OP_REDUCE) size += GATHER_SIZE;
   price.size = (int)min64(size, INT16_MAX);
   price.bytes = (int)min64(bytes, INT16_MAX);
   return price;
@@ -243,7 +243,7 @@ static void need(Chooser *c, const Node *node, Need what) {
 static bool is_read_only(const Chooser *c, const Node *node) {
   const Node *base = c->homes[node->id].base;
   return node->op == OP_BROADCAST || base->op == OP_CONSTANT ||
-         (base->op == OP_PARAMETER && !c->writable[node_int(base, ATTR_INDEX)]);
+         (base->op == OP_PARAMETER && !c->writable[node_index(base)]);
 }
 
 static bool has_cheap_pieces(const Chooser *c, const Node *node) {
@@ -369,7 +369,7 @@ static void find_owners(const Function *function, Home *homes) {
     const Node *node = *it;
     Home *home = &homes[node->id];
     const Node *from = node->op == OP_RESULT
-                           ? node_handed_on(node_operand(node, 0), (int)node_int(node, ATTR_INDEX))
+                           ? node_handed_on(node_operand(node, 0), node_index(node))
                        : node->results.count == 1 ? node_handed_on(node, 0)
                                                   : NULL;
     if (home->kind == HOME_VIEW) from = home->base;

@@ -28,6 +28,7 @@ static int64_t allocate(Heap *heap, int64_t bytes) {
     int64_t room = gap->end - gap->begin;
     bool is_last_resort = !best && gap->end == heap->size;
     if (is_last_resort || (room >= bytes && (!best || room < best->end - best->begin))) best = gap;
+    if (room == bytes) break;
   }
   int64_t offset = best ? best->begin : heap->size;
   if (offset > INT64_MAX / 2 - bytes)

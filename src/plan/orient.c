@@ -142,13 +142,13 @@ static bool repeats_points(const Node *node) {
 
 static Node *from_coordinates(Builder *b, const Node *broadcast, Table *copies) {
   Node *points = node_operand(broadcast, 0);
-  Node *copy = table_get(copies, (const void *)&points, sizeof(Node *));
+  Node *copy = table_get_by_address(copies, points);
   if (!copy) {
     int last = node_rank(points) - 1;
     Ints order = ints_join(b->arena, INTS(last), ints_range(b->arena, 0, last));
     copy = build(b, (Draft){OP_BARRIER, NODES(build_transpose(b, points, order))});
     copy = build_transpose(b, copy, ints_inverse(b->arena, order));
-    *table_slot(b->arena, copies, (const void *)&points, sizeof(Node *)) = copy;
+    *table_slot_by_address(b->arena, copies, points) = copy;
   }
   return build_like(b, broadcast, NODES(copy), broadcast->regions).at[0];
 }

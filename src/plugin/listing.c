@@ -102,7 +102,7 @@ static void report_sharding(Arena *arena, const Node *call, int partitions) {
 }
 
 static void report_within(Arena *arena, const Function *function, int partitions, Table *seen) {
-  void **slot = table_slot(arena, seen, (const void *)&function, sizeof(Function *));
+  void **slot = table_slot_by_address(arena, seen, function);
   if (*slot) return;
   *slot = seen;
   EACH (node, function->nodes) {

@@ -58,7 +58,7 @@ static void digest_attr(Digester *d, const Attr *attr) {
 
 // A function is spelt out once; `numbers` stands for it from then on.
 static void digest_function(Digester *d, Arena *arena, Table *numbers, const Function *function) {
-  int64_t **number = (int64_t **)table_slot(arena, numbers, (void *)&function, sizeof(Function *));
+  int64_t **number = (int64_t **)table_slot_by_address(arena, numbers, function);
   digest_int(d, *number ? **number : -1);
   if (*number) return;
   *number = arena_copy(arena, &(int64_t){(int64_t)numbers->count}, sizeof(int64_t));

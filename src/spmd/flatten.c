@@ -5,22 +5,15 @@ enum { MOST_GROWTH = 1 << 21 };
 
 static bool may_inline(Builder *b, const Function *function) {
   Flattener *flattener = b->context;
-  if (table_add(b->arena, &flattener->seen, (const void *)&function, sizeof(Function *)))
-    return true;
+  if (table_add_address(b->arena, &flattener->seen, function)) return true;
   flattener->growth += function->nodes.count + 1;
   return flattener->growth < MOST_GROWTH;
 }
 
-static Nodes parameters_like(Builder *b, const Function *function) {
-  Nodes parameters = {0};
-  EACH (parameter, function->parameters)
-    PUSH(b->arena, &parameters, build_parameter(b, (*parameter)->shape));
-  return parameters;
-}
-
 static Function *copy_region(const Builder *outer, Function *region) {
   Builder b = builder_begin_region(outer, region->name);
-  Draft call = {OP_CALL, parameters_like(&b, region), .regions = FUNCTIONS(region)};
+  Draft call = {OP_CALL, build_parameters_like(&b, region->parameters),
+                .regions = FUNCTIONS(region)};
   return builder_finish(&b, build_values(&b, call));
 }
 
@@ -43,5 +36,5 @@ Function *flatten(Arena *arena, Flattener *flattener, const Function *function) 
   Builder b = builder_begin(arena, function->name);
   b.rewrite = inline_calls;
   b.context = flattener;
-  return builder_finish(&b, build_inline(&b, function, parameters_like(&b, function)));
+  return builder_finish_copy(&b, function);
 }

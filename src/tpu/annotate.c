@@ -4,12 +4,12 @@
 
 void constraints_add(Arena *arena, Constraints *constraints, const Node *node,
                      const Sharding *sharding) {
-  *table_slot(arena, constraints, (const void *)&node, sizeof(Node *)) = (void *)sharding;
+  *table_slot_by_address(arena, constraints, node) = (void *)sharding;
 }
 
 static Node *constrained(Builder *b, const Constraints *constraints, const Node *original,
                          Node *value) {
-  const Sharding *sharding = table_get(constraints, (const void *)&original, sizeof(Node *));
+  const Sharding *sharding = table_get_by_address(constraints, original);
   if (!sharding) return value;
   Attr code = {ATTR_SHARDING, .ints = sharding_encode(b->arena, sharding)};
   return build(b, (Draft){OP_CONSTRAIN, NODES(value), {&code, 1}});

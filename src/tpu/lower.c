@@ -29,7 +29,7 @@ static void check_node(Arena *arena, const Chip *chip, const Node *node) {
 }
 
 static void check_function(Arena *arena, const Chip *chip, Table *seen, const Function *function) {
-  if (!table_add(arena, seen, (const void *)&function, sizeof(Function *))) return;
+  if (!table_add_address(arena, seen, function)) return;
   EACH (node, function->nodes) {
     check_node(arena, chip, *node);
     EACH (region, (*node)->regions) check_function(arena, chip, seen, *region);

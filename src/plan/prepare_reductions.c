@@ -1,0 +1,107 @@
+// Reductions, rewritten to stay accurate and to spread over the cores.
+#include "kernel/nest.h"
+#include "passes/rules.h"
+#include "plan/prepare.h"
+
+enum {
+  // A reduction along contiguous elements is blocked when it is too long for one core, or for one
+  // set of accumulators to stay accurate.
+  ROW_BLOCK_ELEMENTS = 8192,
+  LEAST_ROW_BLOCKS = 8,
+  FEW_ROWS = 64,
+  LONGEST_ROW_ELEMENTS = 1 << 16,
+  // A reduction down columns is blocked so that each task streams through whole rows.
+  COLUMN_BLOCK_ELEMENTS = 16384,
+  LEAST_BLOCK_ROWS = 32,
+  FLATTENING_DEPTH = 3,
+};
+
+// Plain sums of narrow floats accumulate in f32.
+static bool widen_sum(Builder *b, const Node *draft, Nodes *values) {
+  Dtype dtype = draft->results.at[0]->shape.dtype;
+  if (!dtype_is_float(dtype) || dtype_bits(dtype) >= 32 ||
+      function_monoid(draft->regions.at[0]) != OP_ADD)
+    return false;
+  Node *sum = build(b, (Draft){OP_REDUCE,
+                               NODES(build_convert(b, node_operand(draft, 0), DTYPE_F32),
+                                     build_convert(b, node_operand(draft, 1), DTYPE_F32)),
+                               draft->attrs, FUNCTIONS(build_combiner(b, OP_ADD, DTYPE_F32))});
+  return replace_with(b, build_convert(b, sum, dtype), values);
+}
+
+// How much of the reduced axis `axis` one block should cover, or 0 for no blocks.
+static int64_t choose_block(Ints dims, Ints axes, int64_t axis, int64_t kept) {
+  int last = dims.count - 1;
+  while (dims.at[last] == 1) last--;
+  int64_t reduced = ints_product(dims) / kept, inner = reduced / dims.at[axis], block;
+  if (ints_contain(axes, last)) {
+    if (reduced < (kept < FEW_ROWS ? ROW_BLOCK_ELEMENTS : LONGEST_ROW_ELEMENTS)) return 0;
+    block = ceil_div(min64(ROW_BLOCK_ELEMENTS, reduced / LEAST_ROW_BLOCKS), inner);
+  } else {
+    int64_t row = 1;
+    for (int i = last; !ints_contain(axes, i); i--) row *= dims.at[i];
+    block = ceil_div(max64(LEAST_BLOCK_ROWS, COLUMN_BLOCK_ELEMENTS / row), inner);
+    if (dims.at[axis] < 4 * block) return 0;
+  }
+  if (block > KERNEL_LANE_GRAIN) block = round_up(block, KERNEL_LANE_GRAIN);
+  return block < dims.at[axis] ? block : 0;
+}
+
+// The dimensions that an array had before it was flattened, if a short search finds them.
+static Ints unflattened_dims(const Node *node, int depth) {
+  if (node->op == OP_RESHAPE && node_rank(node_operand(node, 0)) > node_rank(node))
+    return node_operand(node, 0)->shape.dims;
+  for (int i = 0; depth && op_has(node->op, TRAIT_ELEMENTWISE) && i < node->operands.count; i++) {
+    Ints dims = unflattened_dims(node_operand(node, i), depth - 1);
+    if (dims.count > node_rank(node)) return dims;
+  }
+  return node->shape.dims;
+}
+
+// Reduces blocks first, and then their results. Blocks that divide the axis are only a reshape.
+static bool block_reduction(Builder *b, const Node *draft, Nodes *values) {
+  Arena *arena = b->arena;
+  int count = draft->results.count;
+  Ints dims = node_operand(draft, 0)->shape.dims, axes = node_ints(draft, ATTR_AXES);
+  int64_t kept = node_elements(draft->results.at[0]);
+  if (node_int(draft, ATTR_BLOCK) || !reduce_is_reorderable(draft) || ints_product(dims) <= kept)
+    return false;
+  Nodes arrays = nodes_copy(arena, nodes_range(draft->operands, 0, count));
+  Nodes initial = nodes_range(draft->operands, count, 2 * count);
+
+  // Blocks of whole rows keep the producer's own loops free of divisions.
+  if (!node_rank(draft->results.at[0])) {
+    dims = unflattened_dims(arrays.at[0], FLATTENING_DEPTH);
+    axes = ints_range(arena, 0, dims.count);
+  }
+  int64_t axis = 0, position = 0;
+  for (; !ints_contain(axes, axis) || dims.at[axis] == 1; axis++)
+    position += !ints_contain(axes, axis);
+  int64_t block = choose_block(dims, axes, axis, kept);
+  if (!block) return false;
+
+  Ints split = {0}, split_axes = {0};
+  bool divides = dims.at[axis] % block == 0;
+  for (int i = 0; i < dims.count; i++) {
+    if (i < axis && ints_contain(axes, i)) continue;
+    if (i == axis && divides) PUSH(arena, &split, dims.at[i] / block);
+    if (ints_contain(axes, i)) PUSH(arena, &split_axes, split.count);
+    PUSH(arena, &split, i == axis && divides ? block : dims.at[i]);
+  }
+  EACH (array, arrays) *array = build_reshape(b, *array, split);
+  Op monoid = function_monoid(draft->regions.at[0]);
+  Nodes neutral = nodes_copy(arena, initial);
+  if (monoid != OP_COUNT) neutral.at[0] = build_identity(b, monoid, initial.at[0]->shape.dtype);
+  Attrs within =
+      ATTRS({ATTR_AXES, .ints = split_axes}, {ATTR_BLOCK, .integer = divides ? 0 : block});
+  Nodes partial = build_final(
+      b, (Draft){OP_REDUCE, nodes_join(arena, arrays, neutral), within, draft->regions});
+  Attrs across = ATTRS({ATTR_AXES, .ints = INTS(position)});
+  *values = build_values(
+      b, (Draft){OP_REDUCE, nodes_join(arena, partial, initial), across, draft->regions});
+  return true;
+}
+
+bool prepare_reduction(Builder *b, const Node *draft, Nodes *values) {
+  return widen_sum(b, draft, values) || block_reduction(b, draft, values);
+}
