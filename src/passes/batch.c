@@ -1,7 +1,5 @@
 #include "passes/batch.h"
 
-#include "passes/expand_families.h"
-
 typedef struct {
   Builder *b;
   Arena *arena;
@@ -19,6 +17,14 @@ Ints batched_axes(Arena *arena, Ints axes) {
   Ints moved = ints_copy(arena, axes);
   EACH (axis, moved) ++*axis;
   return moved;
+}
+
+// The starts become the indices of one gather.
+static bool has_starts_of_one_type(const Node *dynamic_slice) {
+  Nodes operands = dynamic_slice->operands;
+  for (int i = 2; i < operands.count; i++)
+    if (operands.at[i]->shape.dtype != operands.at[1]->shape.dtype) return false;
+  return true;
 }
 
 bool can_batch(const Node *node, const bool *is_batched) {
@@ -39,7 +45,8 @@ bool can_batch(const Node *node, const bool *is_batched) {
   case OP_GATHER:
     if (node_ints(node, ATTR_OPERAND_BATCH).count) return false;
     return !is_batched[node_operand(node, 0)->id];
-  case OP_DYNAMIC_SLICE: return !is_batched[node_operand(node, 0)->id];
+  case OP_DYNAMIC_SLICE:
+    return !is_batched[node_operand(node, 0)->id] && has_starts_of_one_type(node);
   default: return op_has(node->op, TRAIT_ELEMENTWISE);
   }
 }
