@@ -88,6 +88,19 @@ def test_work_done_ahead_has_each_trips_values(run, name):
     assert [len(body) for body in bodies(steps)] == [1]
 
 
+def test_an_index_that_takes_a_large_array_is_not_computed_ahead(run, tmp_path):
+    def loop(table, w):
+        def step(i, total):
+            x = (w * i) % 11
+            return total + jnp.cos(jnp.sin(table[(x > x.max() // 2).sum() % 9]))
+
+        return lax.fori_loop(0, 50, step, table[0])
+
+    run(loop, sample(9, 4), np.arange(100_000, dtype=np.int32))
+    workspace_bytes = int((tmp_path / "plan.txt").read_text().split()[1])
+    assert workspace_bytes < 1 << 20
+
+
 @pytest.mark.parametrize(("first", "end", "fills"), [(0, 50, 0), (1, 50, 1), (0, 49, 1)])
 def test_only_an_output_that_is_written_whole_needs_no_filling(run, first, end, fills):
     def rows(x):

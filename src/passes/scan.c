@@ -32,7 +32,8 @@ static Variation variation_of(const Scan *scan, const Node *node, const bool *is
   Variation most = node_can_be_speculated(node) ? SAME_EACH_TRIP : RECURRENT;
   EACH (operand, node->operands)
     if (scan->variations[(*operand)->id] > most) most = scan->variations[(*operand)->id];
-  return most == SET_BY_TRIP && !can_batch(node, is_batched) ? RECURRENT : most;
+  if (most != SET_BY_TRIP) return most;
+  return can_batch(node, is_batched) && scan_can_hold(scan, node) ? SET_BY_TRIP : RECURRENT;
 }
 
 static void analyse(Scan *scan) {

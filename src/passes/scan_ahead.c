@@ -3,35 +3,30 @@
 #include "passes/scan.h"
 
 enum {
-  // In ops for each element, counting a costly one as ten. Less is no dearer than storing it.
-  LEAST_WORK = 16,
-  COSTLY_WORK = 10,
+  LEAST_WORK = 16,                  // By op_cost. Less is no dearer than storing the element.
   MOST_ELEMENTS_WITHOUT_DOT = 1024, // A trip's own kernel does as well on more.
 };
 
 typedef struct {
   int64_t work;
-  bool has_dot, is_too_large;
+  bool has_dot;
 } Cost;
 
-static Cost cost_of(const Scan *scan, const Node *node, const Cost *costs) {
-  Cost cost = {op_has(node->op, TRAIT_COSTLY) ? COSTLY_WORK : !op_has(node->op, TRAIT_MOVES),
-               node->op == OP_DOT && node_ints(node, ATTR_LHS_CONTRACTING).count,
-               !scan_can_hold(scan, node)};
+static Cost cost_of(const Node *node, const Cost *costs) {
+  Cost cost = {op_has(node->op, TRAIT_MOVES) ? 0 : op_cost(node->op),
+               node->op == OP_DOT && node_ints(node, ATTR_LHS_CONTRACTING).count};
   if (node->op == OP_DYNAMIC_SLICE || node->op == OP_GATHER) return cost; // Indexes are no work.
   EACH (operand, node->operands) {
     Cost part = costs[(*operand)->id];
     cost.work = min64(cost.work + part.work, LEAST_WORK);
     cost.has_dot |= part.has_dot;
-    cost.is_too_large |= part.is_too_large;
   }
   return cost;
 }
 
 static bool is_worth_moving(const Node *node, Cost cost) {
   bool is_small = node_elements(node) <= MOST_ELEMENTS_WITHOUT_DOT;
-  return !op_has(node->op, TRAIT_MOVES) && !cost.is_too_large &&
-         (cost.has_dot || (is_small && cost.work >= LEAST_WORK));
+  return !op_has(node->op, TRAIT_MOVES) && (cost.has_dot || (is_small && cost.work >= LEAST_WORK));
 }
 
 // By id, the last nodes that can move; or NULL if there is none.
@@ -40,8 +35,7 @@ static bool *choose_moved(const Scan *scan) {
   Nodes nodes = scan->body->nodes;
   Cost *costs = NEW(arena, Cost, nodes.count);
   EACH (node, nodes)
-    if (scan->variations[(*node)->id] == SET_BY_TRIP)
-      costs[(*node)->id] = cost_of(scan, *node, costs);
+    if (scan->variations[(*node)->id] == SET_BY_TRIP) costs[(*node)->id] = cost_of(*node, costs);
   bool *is_wanted = NEW(arena, bool, nodes.count), *is_moved = NEW(arena, bool, nodes.count);
   bool any = false;
   EACH (result, scan->body->results) is_wanted[(*result)->id] = true;
