@@ -186,7 +186,6 @@ Nodes build_top_k(Builder *b, Node *x, int64_t kept, bool smallest) {
 Nodes expand_sort(Builder *b, const Node *draft) {
   const Node *first = node_operand(draft, 0);
   int64_t axis = node_int(draft, ATTR_AXIS);
-  if (axis < 0) axis += node_rank(first);
   return build_sorted(b, draft->operands, axis, draft->regions.at[0], node_dim(first, axis));
 }
 
