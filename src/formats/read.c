@@ -30,9 +30,9 @@ Module read_stablehlo(Arena *arena, Bytes program, const ReadOptions *options) {
 
 // A comment would run on past a lone CR, and silently take the following lines with it.
 static void check_line_ends(Arena *arena, Bytes text, const char *file) {
-  const char *end = text.at + text.size;
-  for (const char *at = text.at; (at = memchr(at, '\r', (size_t)(end - at))) && ++at < end;) {
-    if (*at == '\n' || *at == '\r') continue;
+  const char *last = text.at + text.size - 1;
+  for (const char *at = text.at; (at = memchr(at, '\r', (size_t)(last - at))); at++) {
+    if (at[1] == '\n' || at[1] == '\r') continue;
     Source source = {file, 1};
     for (const char *c = text.at; c < at; c++) source.line += *c == '\n';
     fail_at(arena, source, SY_INVALID_ARGUMENT,

@@ -159,14 +159,14 @@ static void transfer(const Storage *storage, Shape shape, char *stored, char *ar
 }
 
 sy_status layout_bytes(Shape shape, const sy_layout *layout, size_t *out_bytes) {
-  Storage storage;
+  Storage storage = {0};
   TRY(plan_storage(shape, layout, &storage));
   *out_bytes = storage.bytes;
   return NULL;
 }
 
 sy_status layout_store(Shape shape, const sy_layout *layout, void *stored, const void *array) {
-  Storage storage;
+  Storage storage = {0};
   TRY(plan_storage(shape, layout, &storage));
   if (storage.bytes > (size_t)shape_bytes(shape)) memset(stored, 0, storage.bytes);
   transfer(&storage, shape, stored, (char *)array, NULL, true);
@@ -175,7 +175,7 @@ sy_status layout_store(Shape shape, const sy_layout *layout, void *stored, const
 
 sy_status layout_load(Shape shape, const sy_layout *layout, const void *stored, void *array,
                       const int64_t *strides) {
-  Storage storage;
+  Storage storage = {0};
   TRY(plan_storage(shape, layout, &storage));
   transfer(&storage, shape, (char *)stored, array, strides, false);
   return NULL;

@@ -31,6 +31,7 @@ static void *live; // A tree of the blocks that the job has taken.
 
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool llvm_must_fail;
+static void *volatile abandoned_machine; // So that LeakSanitizer does not report it.
 
 static bool must_fail(void) {
   if (!is_watched || countdown-- != 0) return false;
@@ -119,7 +120,10 @@ int __real_LLVMTargetMachineEmitToMemoryBuffer(void *, void *, int, char **, voi
 
 int __wrap_LLVMTargetMachineEmitToMemoryBuffer(void *machine, void *module, int kind,
                                                char **message, void **object) {
-  if (llvm_must_fail) _ZN4llvm18report_fatal_errorEPKcb("on purpose", false);
+  if (llvm_must_fail) {
+    abandoned_machine = machine;
+    _ZN4llvm18report_fatal_errorEPKcb("on purpose", false);
+  }
   return __real_LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, message, object);
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

@@ -238,6 +238,7 @@ static void temporaries_count_on_every_device(void **state) {
 
 static long locked_kib(void) {
   FILE *status = fopen("/proc/self/status", "re");
+  if (!status) abort();
   long kib = -1;
   for (char line[128]; fgets(line, sizeof line, status);)
     if (!strncmp(line, "VmLck:", strlen("VmLck:"))) kib = strtol(line + strlen("VmLck:"), NULL, 10);
