@@ -75,7 +75,7 @@ static void try_one(Attempt *a) { attempt(a, judge); }
 
 static Finding in_child(void (*work)(Attempt *a), Attempt *a) {
   Progress *p = a->progress;
-  snprintf(p->fault, sizeof p->fault, "a failure as the process ended");
+  snprintf(p->fault, sizeof p->fault, "the process failed, and may have said why above");
   fflush(NULL);
   pid_t child = fork();
   if (!child) {

@@ -173,7 +173,9 @@ static int32_t *cut_shard(Arena *arena, const sy_port *port, int partition,
   int32_t terms = (int32_t)port->sharding.unreduced, *shard = NEW(arena, int32_t, positions.count);
   bool is_first = place_of(port, partition) / port->sharding.replicated % terms == 0;
   for (int i = 0; i < positions.count; i++)
-    shard[i] = positions.at[i] < 0 ? 12345 : is_first ? expected[positions.at[i]] - (terms - 1) : 1;
+    shard[i] = positions.at[i] < 0 ? 12345
+               : is_first          ? (int32_t)((int64_t)expected[positions.at[i]] - (terms - 1))
+                                   : 1;
   return shard;
 }
 
