@@ -154,6 +154,13 @@ def test_on_a_processor_without_avx(tmp_path, cpu, lacks):
             check_against_xla(done, model)
 
 
+def test_a_function_that_has_been_jitted_and_run(tmp_path):
+    function, x = MODELS["built_in"]
+    model = jax.jit(function), x
+    model[0](x)
+    check_against_xla(run([link({"again": model}, tmp_path)], "again", model), model)
+
+
 def test_only_what_a_model_uses_is_linked(tmp_path):
     program = link({"order": MODELS["order"]}, tmp_path)
     symbols = shell(f"nm --defined-only {program}")

@@ -46,10 +46,12 @@ class Exported:
 
 
 def _lower(function: Any, arguments: tuple[object, ...], jit_options: dict[str, Any]) -> Any:
+    from systolic._jax_internals import lower_with_constants
+
     if jit_options or not isinstance(function, jax.stages.Wrapped):
         function = jax.jit(function, **{"keep_unused": True, **jit_options})
     platform = "systolic" if jax.default_backend() == "systolic" else "cpu"
-    return function.trace(*arguments).lower(lowering_platforms=(platform,))
+    return lower_with_constants(function.trace(*arguments), platform)
 
 
 def export(

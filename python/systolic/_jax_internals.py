@@ -153,6 +153,12 @@ def _add_rules(platform: str) -> None:
 
 
 @functools.cache
+def lower_with_constants(traced: Any, platform: str) -> Any:
+    """Newer versions of JAX would turn the large arrays that a function closes over into inputs."""
+    parameters = mlir.LoweringParameters(hoist_constants_as_args=False)
+    return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
+
+
 def inline_custom_partitioning() -> None:
     """Our partitioner shards the function's body, on virtual TPUs too.
 
