@@ -1,5 +1,5 @@
 add_executable(bench_matmul matmul.c)
-target_link_libraries(bench_matmul systolic_shared pthread)
+target_link_libraries(bench_matmul systolic_shared)
 
 add_executable(bench_call_overhead call_overhead.c)
 target_link_libraries(bench_call_overhead systolic_shared)

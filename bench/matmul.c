@@ -1,61 +1,15 @@
-// Times matrix products through the public API, as a share of the multiply-add peak that it
-// measures on the same threads.
+// Times matrix products through the public API, as a share of the f32 multiply-add peak that it
+// measures on the same threads. With bf16 instructions, that share can exceed 100%.
 //
 //   bench_matmul [SIZE | MxKxN]...
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <systolic.h>
+#include <systolic_profile.h>
 #include <time.h>
 
-enum { TRIPS = 1 << 20, CHAINS = 14, REPEATS = 15, MOST_THREADS = 1024 };
-
-// Runs an instruction on CHAINS independent accumulators, numbered \i, TRIPS times. The registers
-// are all ones that a call may overwrite, and they start at zero.
-#if defined(__x86_64__)
-#define SPIN(instruction)                                                                          \
-  __asm__ volatile("vzeroall\n mov %0, %%ecx\n"                                                    \
-                   "1: .irp i,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n" instruction "\n .endr\n"        \
-                   "dec %%ecx\n jnz 1b\n vzeroupper"                                               \
-                   :                                                                               \
-                   : "i"(TRIPS)                                                                    \
-                   : "ecx", "cc")
-static void spin_avx2(void) { SPIN("vfmadd231ps %%ymm0, %%ymm1, %%ymm\\i"); }
-static void spin_avx512(void) { SPIN("vfmadd231ps %%zmm0, %%zmm1, %%zmm\\i"); }
-static void spin_bf16(void) { SPIN("vdpbf16ps %%zmm0, %%zmm1, %%zmm\\i"); }
-#elif defined(__aarch64__)
-static void spin_neon(void) {
-  __asm__ volatile(
-      "mov w9, %0\n"
-      ".irp i,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30\n movi v\\i\\().4s, 0\n .endr\n"
-      "1: .irp i,17,18,19,20,21,22,23,24,25,26,27,28,29,30\n"
-      "fmla v\\i\\().4s, v16.4s, v16.4s\n .endr\n"
-      "subs w9, w9, 1\n bne 1b"
-      :
-      : "i"(TRIPS)
-      : "x9", "cc");
-}
-#endif
-
-typedef struct {
-  const char *isa;
-  sy_dtype dtype;
-  int products; // In one instruction.
-  void (*spin)(void);
-} Unit;
-
-static const Unit units[] = {
-#if defined(__x86_64__)
-    {"avx2", SY_F32, 8, spin_avx2},
-    {"avx512", SY_F32, 16, spin_avx512},
-    {"avx512_vnni", SY_F32, 16, spin_avx512},
-    {"avx512_bf16", SY_F32, 16, spin_avx512},
-    {"avx512_bf16", SY_BF16, 32, spin_bf16},
-#elif defined(__aarch64__)
-    {"neon", SY_F32, 4, spin_neon},
-#endif
-    {NULL}};
+enum { REPEATS = 15 };
 
 static double seconds(void) {
   struct timespec now;
@@ -67,39 +21,6 @@ static void check(sy_status status) {
   if (!status) return;
   fprintf(stderr, "%s\n", sy_status_message(status));
   exit(1);
-}
-
-typedef struct {
-  pthread_t thread;
-  const Unit *unit;
-  double flops;
-} Spinner;
-
-static void *spin(void *context) {
-  Spinner *spinner = context;
-  for (int i = 0; i < 4 * REPEATS; i++) {
-    double start = seconds();
-    spinner->unit->spin();
-    double flops = 2.0 * spinner->unit->products * CHAINS * TRIPS / (seconds() - start);
-    if (flops > spinner->flops) spinner->flops = flops;
-  }
-  return NULL;
-}
-
-// The sum of each thread's best rate while all of them run.
-static double measure_peak(const Unit *unit, int threads) {
-  static Spinner spinners[MOST_THREADS];
-  int started = 0;
-  for (; started < threads && started < MOST_THREADS; started++) {
-    spinners[started] = (Spinner){.unit = unit};
-    if (pthread_create(&spinners[started].thread, NULL, spin, &spinners[started])) break;
-  }
-  double flops = 0;
-  for (int i = 0; i < started; i++) {
-    pthread_join(spinners[i].thread, NULL);
-    flops += spinners[i].flops;
-  }
-  return flops;
 }
 
 static sy_buffer *random_matrix(sy_device *device, sy_dtype dtype, long rows, long columns) {
@@ -171,17 +92,16 @@ int main(int argc, const char **argv) {
   sy_client *client;
   check(sy_client_create("host", &client));
   const sy_device_info *info = sy_device_describe(sy_client_device(client, 0));
-  bool has_peak = false;
-  for (const Unit *unit = units; unit->isa; unit++) {
-    if (strcmp(unit->isa, info->isa) != 0) continue;
-    double peak = measure_peak(unit, info->threads);
-    printf("%s on %d threads of %s: the peak is %.1f GFLOP/s\n", sy_dtype_name(unit->dtype),
-           info->threads, info->isa, 1e-9 * peak);
+  sy_peak peak;
+  check(sy_measure_peak(&peak));
+  printf("On %d threads of %s, the f32 peak is %.1f GFLOP/s\n", info->threads, info->isa,
+         1e-9 * peak.flops_per_second);
+  const sy_dtype dtypes[] = {SY_F32, SY_BF16};
+  for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
+    printf("%s\n", sy_dtype_name(dtypes[i]));
     for (const char **size = argc > 1 ? argv + 1 : usual; *size; size++)
-      report(client, unit->dtype, peak, *size);
-    has_peak = true;
+      report(client, dtypes[i], peak.flops_per_second, *size);
   }
-  if (!has_peak) fprintf(stderr, "cannot measure the peak of '%s'\n", info->isa);
   sy_client_release(client);
-  return !has_peak;
+  return 0;
 }
