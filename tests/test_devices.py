@@ -389,6 +389,22 @@ def test_collectives_across_ranks(ranks, length):
     run_jax("host-8", script, ranks=ranks)
 
 
+def test_a_forked_child_leaves_the_connection_alone():
+    script = """
+        import ctypes, os, signal
+        sharding = NamedSharding(mesh_of(2), P("x"))
+        x = jax.make_array_from_callback((2,), sharding, lambda _: np.ones(1, np.float32))
+        assert jnp.sum(x) == 2
+        if jax.process_index() == 1:
+            if not (child := os.fork()):
+                signal.alarm(20)
+                ctypes.CDLL(None).exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+        assert jnp.sum(x) == 2
+    """
+    run_jax("host-2", script, ranks=2, SYSTOLIC_TIMEOUT="60")
+
+
 @pytest.mark.parametrize(
     "signal, seconds, message",
     [("SIGSTOP", 3, r"waited 3 s .* for rank 1 in the all-reduce"), ("SIGKILL", 60, "rank 1")],

@@ -24,6 +24,7 @@ enum {
 static struct {
   pthread_mutex_t lock;
   const Transport *transport;
+  pid_t process; // That connected.
   double timeout_seconds;
   sy_status failure;
 } job = {PTHREAD_MUTEX_INITIALIZER};
@@ -64,10 +65,11 @@ static sy_status load_transport(void) {
       dlerror());
 }
 
-// A process that fails leaves without waiting for the others, and mpirun then ends them.
+// A process that fails leaves without waiting for the others, and mpirun then ends them. A forked
+// child is no rank, and must leave its parent's connection alone.
 static void leave(int exit_status, void *unused) {
   (void)unused;
-  if (exit_status || pthread_mutex_trylock(&job.lock)) return;
+  if (exit_status || getpid() != job.process || pthread_mutex_trylock(&job.lock)) return;
   if (!job.failure) {
     job.transport->finish();
     job.failure = sy_status_make(SY_UNAVAILABLE, "the process is exiting");
@@ -96,6 +98,7 @@ static sy_status connect_now(void) {
                           ranks_of_job().rank, seconds, ranks_of_job().count);
   }
   if (fault) return sy_status_make(SY_UNAVAILABLE, "cannot start MPI: %s", (char *)fault);
+  job.process = getpid();
   on_exit(leave, NULL);
   return NULL;
 }
