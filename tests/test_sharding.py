@@ -14,7 +14,8 @@ from jax.sharding import PartitionSpec as P
 
 WIDTH, HEADS, HIDDEN, WORDS, EXPERTS, CAPACITY = 32, 8, 128, 64, 8, 8
 BYTES = {"f32": 4, "s32": 4, "bf16": 2, "s8": 1}
-COLLECTIVE = re.compile(r"= (\w+)\[([\d,]*)\] (all-[a-z-]+|reduce-scatter|collective-permute)\(")
+COLLECTIVE = re.compile(r"= (.*) (all-[a-z-]+|reduce-scatter|collective-permute)\(")
+ARRAY = re.compile(r"(\w+)\[([\d,]*)\]")
 
 
 def mesh_of(devices, *shape):
@@ -31,14 +32,15 @@ def assert_close(found, expected, tolerance=1e-5):
 
 
 def run(function, arguments, folder, **options):
-    """The results, and how many collectives there are of each kind and size in bytes."""
+    """The results, and how many arrays of each size in bytes each kind of collective gives."""
     results = jax.jit(function, compiler_options={"systolic_dump": str(folder), **options})(
         *arguments
     )
     (text,) = (path.read_text() for path in folder.rglob("*simplified.hlo"))
     return results, Counter(
         (kind, BYTES[dtype] * math.prod(int(size) for size in dims.split(",") if size))
-        for dtype, dims, kind in COLLECTIVE.findall(text)
+        for arrays, kind in COLLECTIVE.findall(text)
+        for dtype, dims in ARRAY.findall(arrays)
     )
 
 
@@ -198,6 +200,39 @@ def test_manual_code_nests_and_leaves_an_axis_automatic(devices):
     x = random(4, 6, 8)
     found = jax.jit(outer)(jax.device_put(x, NamedSharding(mesh, P("x", "y", "z"))))
     assert_close(found, np.roll(x[:, :3] + 2 * x[:, 3:], 2, 0).sum(-1))
+
+
+def test_small_all_reduces_travel_together(devices):
+    def totals(x, large):
+        first, second = jax.lax.psum(x, "x"), jax.lax.psum(x[0, :3] * 2, "x")
+        counts = jax.lax.psum((x > 0).astype(int), "x"), jax.lax.psum((x[0] < 0).astype(int), "x")
+        apart = jax.lax.psum(x, "y"), jax.lax.pmax(x, "x"), jax.lax.psum(large, "x")
+        return jax.tree.map(jnp.ravel, (first, second, counts, apart, jax.lax.psum(first, "x")))
+
+    arguments, spec = (random(8, 5), random(8, 5000)), P(("x", "y"))
+    mesh = mesh_of(devices, 4, 2)
+    mapped = jax.shard_map(totals, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    compiled = jax.jit(mapped).lower(*arguments).compile()
+    assert compiled.as_text().count(" all-reduce(") == 6
+    by_device = jax.vmap(jax.vmap(totals, axis_name="y"), axis_name="x")
+    expected = by_device(*(x.reshape(4, 2, 1, -1) for x in arguments))
+    assert_close(compiled(*arguments), jax.tree.map(jnp.ravel, expected))
+
+
+def test_only_manual_axes_draw_their_own_random_numbers(devices):
+    @jax.shard_map(
+        mesh=mesh_of(devices, 2, 4),
+        in_specs=(),
+        out_specs=P("x"),
+        axis_names={"x"},
+        check_vma=False,
+    )
+    def draw_by_row():
+        return jax.lax.rng_uniform(0.0, 1.0, (1, 16))
+
+    outside, inside = jax.jit(lambda: (jax.lax.rng_uniform(0.0, 1.0, (16,)), draw_by_row()))()
+    assert len({np.asarray(shard.data).tobytes() for shard in outside.addressable_shards}) == 1
+    assert len({np.asarray(shard.data).tobytes() for shard in inside.addressable_shards}) == 2
 
 
 def test_uneven_shards_hide_their_padding(devices):

@@ -8,6 +8,8 @@
 
 // Up to here, every device of an all-reduce does all the combining and saves an exchange.
 enum { MOST_GATHERED_ELEMENTS = 4096 };
+// Copying an array of this size costs less than an exchange of its own.
+enum { MOST_PACKED_BYTES = 16 << 10 };
 
 typedef struct {
   Builder *b;
@@ -136,6 +138,31 @@ static Node *expand_array(const Collective *c, Node *x, Shape result) {
   }
 }
 
+static bool is_worth_packing(const Node *draft) {
+  if (draft->op != OP_ALL_REDUCE || draft->operands.count < 2) return false;
+  EACH (x, draft->operands)
+    if ((*x)->shape.dtype != node_operand(draft, 0)->shape.dtype ||
+        shape_bytes((*x)->shape) > MOST_PACKED_BYTES)
+      return false;
+  return true;
+}
+
+// The arrays of an all-reduce lie end to end, and take one exchange.
+static Nodes expand_packed(const Collective *c) {
+  Builder *b = c->b;
+  Nodes flat = {0}, values = {0};
+  EACH (x, c->draft->operands) PUSH(b->arena, &flat, build_reshape(b, *x, INTS(node_elements(*x))));
+  Node *packed = build_concatenate(b, flat, 0);
+  packed = expand_array(c, packed, packed->shape);
+  int64_t start = 0;
+  EACH (x, c->draft->operands) {
+    Node *own = build_slice_axis(b, packed, 0, start, start + node_elements(*x));
+    PUSH(b->arena, &values, build_reshape(b, own, (*x)->shape.dims));
+    start += node_elements(*x);
+  }
+  return values;
+}
+
 static Nodes expand_ragged(const Collective *c) {
   Nodes operands = nodes_copy(c->b->arena, nodes_range(c->draft->operands, 0, 5));
   if (are_uneven(c->groups) || node_elements(operands.at[2]) % c->groups.width)
@@ -178,6 +205,10 @@ bool expand_collective(Builder *b, const Node *draft, Nodes *values) {
   Collective c = {b, draft, device_groups(b->arena, draft, grid)};
   if (is_message || draft->op == OP_RAGGED_ALL_TO_ALL) {
     *values = is_message ? expand_message(&c) : expand_ragged(&c);
+    return true;
+  }
+  if (is_worth_packing(draft)) {
+    *values = expand_packed(&c);
     return true;
   }
   *values = LIST_NEW(b->arena, Nodes, draft->results.count);

@@ -5,44 +5,36 @@ enum { CHANNEL = 1 };
 
 Dtype index_dtype(int64_t size) { return size <= INT32_MAX / 4 ? DTYPE_S32 : DTYPE_S64; }
 
-static Node *apply_constant(Builder *b, Op op, Node *x, int64_t constant) {
-  return build_binary(b, op, x, build_full_int(b, x->shape, constant));
-}
-
 Node *build_offset(Spmd s, Digits digits, int64_t step, Dtype dtype) {
   Builder *b = s.b;
   if (!digits.count || !step) return build_full_int(b, (Shape){dtype}, 0);
   Node *partition = build(b, (Draft){OP_PARTITION_ID}), *index = NULL;
   MeshAxes axes = digits_to_axes(s.mesh, digits);
   EACH (axis, axes) {
-    Node *digit = apply_constant(b, OP_DIVIDE, partition, axis->stride);
-    digit = apply_constant(b, OP_REMAINDER, digit, axis->size);
+    Node *digit = build_with_int(b, OP_DIVIDE, partition, axis->stride);
+    digit = build_with_int(b, OP_REMAINDER, digit, axis->size);
     index = index
-                ? build_binary(b, OP_ADD, apply_constant(b, OP_MULTIPLY, index, axis->size), digit)
+                ? build_binary(b, OP_ADD, build_with_int(b, OP_MULTIPLY, index, axis->size), digit)
                 : digit;
   }
-  return apply_constant(b, OP_MULTIPLY, build_convert(b, index, dtype), step);
-}
-
-Node *build_spread(Builder *b, Node *x, Ints dims) {
-  return node_rank(x) ? x : build_broadcast(b, x, dims, NO_INTS);
+  return build_with_int(b, OP_MULTIPLY, build_convert(b, index, dtype), step);
 }
 
 Node *build_on_first(Spmd s, Node *x, DigitSet set, Node *otherwise) {
   if (!set) return x;
   Node *index = build_offset(s, digits_of_set(set), 1, DTYPE_S32);
-  Node *is_first = build_compare(s.b, COMPARE_EQ, index, build_full_int(s.b, index->shape, 0));
-  return build_select(s.b, is_first, x, build_spread(s.b, otherwise, x->shape.dims));
+  Node *is_first = build_compare_int(s.b, COMPARE_EQ, index, 0);
+  return build_select(s.b, is_first, x, build_repeat(s.b, otherwise, x->shape.dims));
 }
 
 Node *build_mask(Builder *b, Node *x, int dim, Node *start, int64_t size, Node *fill) {
   Shape line = {start->shape.dtype, INTS(x->shape.dims.at[dim])};
   Node *position =
-      build_binary(b, OP_ADD, build_iota(b, line, 0), build_spread(b, start, line.dims));
+      build_binary(b, OP_ADD, build_iota(b, line, 0), build_repeat(b, start, line.dims));
   position = build_bitcast(b, position, dtype_of(KIND_UNSIGNED, dtype_bits(line.dtype)));
-  Node *inside = build_compare(b, COMPARE_LT, position, build_full_int(b, position->shape, size));
+  Node *inside = build_compare_int(b, COMPARE_LT, position, size);
   return build_select(b, build_broadcast(b, inside, x->shape.dims, INTS(dim)), x,
-                      build_spread(b, fill, x->shape.dims));
+                      build_repeat(b, fill, x->shape.dims));
 }
 
 Nodes starts_along(Builder *b, const Node *x, int dim, Node *start) {
@@ -123,6 +115,12 @@ Node *build_permute(Spmd s, Node *x, Ints sources) {
     PUSH(s.b->arena, &pairs, target);
   }
   return build_among(s.b, OP_PERMUTE, x, pairs, 2);
+}
+
+Node *build_broadcast_of_first(Spmd s, Node *x, Digits digits) {
+  if (!digits.count) return x;
+  return build_among(s.b, OP_BROADCAST_FROM, x, groups_along(s.mesh, digits, 1),
+                     digits_size(s.mesh, digits));
 }
 
 Node *build_broadcast_from(Spmd s, Node *x, int64_t source) {

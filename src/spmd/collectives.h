@@ -15,8 +15,6 @@ typedef struct {
 Dtype index_dtype(int64_t size);
 // The scalar `step` times this partition's digits, read as one number.
 Node *build_offset(Spmd s, Digits digits, int64_t step, Dtype dtype);
-// `x` with every element, or a scalar, repeated to fill `dims`.
-Node *build_spread(Builder *b, Node *x, Ints dims);
 // `x` on the first partition of each group along `set`, and the scalar `otherwise` on the others.
 Node *build_on_first(Spmd s, Node *x, DigitSet set, Node *otherwise);
 // Replaces with the scalar `fill` what lies outside [0, size), if `x` starts at `start` along
@@ -32,5 +30,7 @@ Node *build_all_gather(Spmd s, Node *x, Digits digits, int dim);
 Node *build_all_to_all(Spmd s, Node *x, Digits digits, int split_dim, int concat_dim);
 // `sources` has, for each partition, the one whose `x` it takes, or -1 for zeros.
 Node *build_permute(Spmd s, Node *x, Ints sources);
+// Every partition takes the `x` of the first in its group along `digits`.
+Node *build_broadcast_of_first(Spmd s, Node *x, Digits digits);
 // Every partition takes the `x` of `source`.
 Node *build_broadcast_from(Spmd s, Node *x, int64_t source);

@@ -160,8 +160,7 @@ static Nodes emit_reduce(Site *site) {
 // `indices` in a signed type in which a shard's start can be taken from them.
 static Node *widen(Builder *b, Node *indices, int64_t size) {
   Dtype dtype = indices->shape.dtype;
-  if (dtype == DTYPE_U64)
-    indices = build_binary(b, OP_MINIMUM, indices, build_full_int(b, indices->shape, INT64_MAX));
+  if (dtype == DTYPE_U64) indices = build_with_int(b, OP_MINIMUM, indices, INT64_MAX);
   bool is_narrow = dtype == DTYPE_S32 || dtype_bits(dtype) < 32;
   return build_convert(b, indices, is_narrow ? index_dtype(size) : DTYPE_S64);
 }
@@ -169,12 +168,12 @@ static Node *widen(Builder *b, Node *indices, int64_t size) {
 static Node *from_shard_start(const Site *site, Node *indices, int64_t dim) {
   Node *start = shard_start(site, 0, dim, indices->shape.dtype);
   return build_binary(site->b, OP_SUBTRACT, indices,
-                      build_spread(site->b, start, indices->shape.dims));
+                      build_repeat(site->b, start, indices->shape.dims));
 }
 
 static Node *build_clamp(Builder *b, Node *x, int64_t end) {
-  x = build_binary(b, OP_MAXIMUM, x, build_full_int(b, x->shape, 0));
-  return build_binary(b, OP_MINIMUM, x, build_full_int(b, x->shape, end - 1));
+  x = build_with_int(b, OP_MAXIMUM, x, 0);
+  return build_with_int(b, OP_MINIMUM, x, end - 1);
 }
 
 // Turns widened positions of single elements along the first operand's `dim` into positions within
@@ -192,7 +191,7 @@ static Node *localise(const Site *site, Node *indices, int64_t dim, Node **insid
 static Nodes found_or_zero(const Site *site, Node *inside, Node *x) {
   if (!inside) return nodes_of_one(site->b->arena, x);
   Node *zero =
-      build_spread(site->b, build_identity(site->b, OP_ADD, x->shape.dtype), x->shape.dims);
+      build_repeat(site->b, build_identity(site->b, OP_ADD, x->shape.dtype), x->shape.dims);
   return nodes_of_one(site->b->arena, build_select(site->b, inside, x, zero));
 }
 

@@ -177,12 +177,11 @@ static Shardings all_replicated(Arena *arena, int count) {
 static void partition_call(Scope *scope, const Node *node) {
   Arena *arena = scope->arena;
   Partitioner *p = scope->partitioner;
-  const void *key = (const void *)node->regions.at;
-  Function *callee = table_get(&p->callees, key, sizeof(Function *));
+  Function *callee = table_get_by_address(&p->callees, node->regions.at[0]);
   if (!callee) {
     callee = partition(p, node->regions.at[0], all_replicated(arena, node->operands.count),
                        all_replicated(arena, node->results.count));
-    *table_slot(arena, &p->callees, key, sizeof(Function *)) = callee;
+    *table_slot_by_address(arena, &p->callees, node->regions.at[0]) = callee;
   }
   build_control(scope, node, replicated_splits(arena, node->operands), FUNCTIONS(callee),
                 replicated_splits(arena, node->results));
@@ -207,7 +206,7 @@ static void partition_placed_call(Scope *scope, const Node *node) {
   Builder *b = &scope->builder;
   int64_t chosen = node_int(node, ATTR_PARTITION);
   Node *self = build(b, (Draft){OP_PARTITION_ID});
-  Node *is_other = build_compare(b, COMPARE_NE, self, build_full_int(b, self->shape, chosen));
+  Node *is_other = build_compare_int(b, COMPARE_NE, self, chosen);
   Nodes operands = NODES(build_convert(b, is_other, DTYPE_S32));
   EACH (operand, node->operands)
     PUSH(b->arena, &operands, scope_get(scope, *operand, split_new(b->arena, node_rank(*operand))));
@@ -220,12 +219,12 @@ static void partition_placed_call(Scope *scope, const Node *node) {
   scope_define_all(scope, node->results, results, replicated_splits(b->arena, node->results).at);
 }
 
-// Every partition would draw numbers of its own, which only manual code means them to.
+// Every partition would draw numbers of its own, which only those along manual axes are meant to.
 static void partition_draw(Scope *scope, const Node *node) {
   partition_op(scope, node);
   Node **drawn = &scope->versions[node->id].at[0].node;
-  if (!scope->partitioner->has_manual_code)
-    *drawn = build_broadcast_from(spmd_of(scope), *drawn, 0);
+  DigitSet automatic = mesh_digits(scope->mesh) & ~value_of(scope, node)->manual;
+  *drawn = build_broadcast_of_first(spmd_of(scope), *drawn, digits_of_set(automatic));
 }
 
 static void partition_node(Scope *scope, const Node *node) {

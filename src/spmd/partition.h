@@ -7,7 +7,6 @@
 // Serves one program. The last two fields start zeroed.
 typedef struct {
   const Mesh *mesh;
-  bool has_manual_code;
   Flattener flattener;
   Table callees; // From a function that is still called to its partitioned version.
 } Partitioner;

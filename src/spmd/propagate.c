@@ -216,6 +216,20 @@ static void link_body(Propagator *p, const Body *body) {
   }
 }
 
+// Manual code may have no operands, so it is found from where it ends.
+static void mark_manual(const Mesh *mesh, const Body *body, DigitSet outer) {
+  for (int id = body->function->nodes.count - 1; id >= 0; id--) {
+    const Node *node = body->function->nodes.at[id];
+    Value *value = &body->values[id];
+    DigitSet manual = value->manual |= outer;
+    if (node->op == OP_TO_GLOBAL) manual |= manual_digits(mesh, node);
+    if (node->op == OP_TO_LOCAL) manual &= ~manual_digits(mesh, node);
+    EACH (operand, node->operands) body->values[(*operand)->id].manual |= manual;
+    for (int i = 0; value->regions && i < node->regions.count; i++)
+      mark_manual(mesh, &value->regions[i], manual);
+  }
+}
+
 // Spreading
 
 static void enqueue(Propagator *p, Link *link) {
@@ -380,6 +394,7 @@ Propagation propagate(const Mesh *mesh, const Function *function, Shardings para
   for (int i = 0; i < parameters.count; i++)
     if (parameters.at[i]) give(&p, parameter_of(&found.body, i), parameters.at[i]);
   link_body(&p, &found.body);
+  mark_manual(mesh, &found.body, 0);
   for (int i = 0; i < results.count; i++) {
     Value *inner = result_of(&found.body, i), *port = &found.results[i];
     *port = (Value){inner->shape, split_new(p.arena, inner->split.rank)};

@@ -12,6 +12,7 @@ typedef struct {
   Split split;
   int uses;
   bool is_generated; // Whether any shard of it can be made on the spot. It is then never split.
+  DigitSet manual;   // The axes of the manual code that it is made for.
   Factors rule;
   Body *regions; // Of a loop or a case.
 

@@ -22,7 +22,7 @@ static Node *generate_iota(Scope *scope, const Node *node, Shape shard, Split sp
   Shape positions = {index_dtype(node->shape.dims.at[axis]), shard.dims};
   Node *start = build_offset(spmd_of(scope), split.dims[axis], size, positions.dtype);
   Node *sum =
-      build_binary(b, OP_ADD, build_iota(b, positions, axis), build_spread(b, start, shard.dims));
+      build_binary(b, OP_ADD, build_iota(b, positions, axis), build_repeat(b, start, shard.dims));
   return build_convert(b, sum, shard.dtype);
 }
 

@@ -1,6 +1,7 @@
 #include "spmd/spmd.h"
 
 #include "spmd/compress.h"
+#include "spmd/merge.h"
 #include "spmd/partition.h"
 
 // The shardings of a program. Manual code can run only on a mesh that fits it, so it comes first.
@@ -33,7 +34,7 @@ static void count_sharding(Census *census, Shardings *list, const Sharding *shar
 
 static void count_function(Census *census, const Function *function) {
   Arena *arena = census->module->arena;
-  if (!table_add(arena, &census->seen, (const void *)&function, sizeof(Function *))) return;
+  if (!table_add_address(arena, &census->seen, function)) return;
   EACH (item, function->nodes) {
     const Node *node = *item;
     EACH (region, node->regions) count_function(census, *region);
@@ -95,15 +96,14 @@ Module spmd_partition(const Module *module, const CompileOptions *options) {
   Shardings parameters = count_ports(&census, module->parameters, module->entry->parameters);
   Shardings results = count_ports(&census, module->results, module->entry->results);
   count_function(&census, module->entry);
-  bool has_manual_code = census.manual.count;
   EACH (sharding, census.others) PUSH(arena, &census.manual, *sharding);
   Mesh mesh = mesh_for(module, census.manual);
 
   Module local = *module;
-  local.entry =
-      partition(&(Partitioner){&mesh, has_manual_code}, module->entry, parameters, results);
+  local.entry = partition(&(Partitioner){&mesh}, module->entry, parameters, results);
   if (options->gradient_compression)
     local.entry = compress_gradients(&local, options->gradient_compression);
+  local.entry = merge_all_reduces(arena, local.entry);
   local.parameters = ports_with(arena, module->parameters, parameters);
   local.results = ports_with(arena, module->results, results);
   settle_aliases(&local);

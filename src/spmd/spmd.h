@@ -12,8 +12,8 @@
 // shard; graph/sharding.h says where a partition's shard lies. Partitions tell themselves apart by
 // OP_PARTITION_ID. The collectives that are added have a channel, so by StableHLO's rules the
 // groups of an all-reduce, all-gather or reduce-scatter hold flattened ids (GLOBAL_IDS is set), and
-// those of an all-to-all, permute or broadcast hold partitions. The program's own are left as they
-// were. An effect that the program placed on one device is inside a case on the partition's id.
+// those of an all-to-all, permute or broadcast hold partitions. The program's own keep their
+// groups. An effect that the program placed on one device is inside a case on the partition's id.
 Module spmd_partition(const Module *module, const CompileOptions *options);
 
 // The custom call by which JAX asks how its operand is sharded. In a partitioned program the answer

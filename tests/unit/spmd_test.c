@@ -16,13 +16,16 @@ typedef struct {
   Text collectives, ports;
 } Trial;
 
-// Each collective with the size of its groups, and the bytes of its result.
+// Each collective with the size of its groups, and the bytes of its results.
 static void list_collectives(Text *text, const Function *function) {
   EACH (item, function->nodes) {
     const Node *node = *item;
-    if (op_has(node->op, TRAIT_COLLECTIVE) && node->operands.count)
-      text_format(text, "%s/%d:%d ", op_name(node->op), (int)node_int(node, ATTR_GROUP_SIZE),
-                  (int)shape_bytes(node->shape));
+    if (op_has(node->op, TRAIT_COLLECTIVE) && node->operands.count) {
+      Ints sizes = NO_INTS;
+      EACH (result, node->results) PUSH(text->arena, &sizes, shape_bytes((*result)->shape));
+      text_format(text, "%s/%d:%s ", op_name(node->op), (int)node_int(node, ATTR_GROUP_SIZE),
+                  ints_text(text->arena, sizes));
+    }
     if (node->op != OP_WHILE && node->op != OP_CASE) continue;
     text_format(text, "%s{ ", op_name(node->op));
     EACH (region, node->regions) list_collectives(text, *region);
@@ -103,7 +106,7 @@ static const char STEP[] =
 static void data_parallelism_sums_each_gradient(void **state) {
   (void)state;
   expect((Trial){STEP, {"{'d','t'},{}", "{},{}", "{},{}", "256"}},
-         "all-reduce/8:4096 all-reduce/8:4096 ", "[8,1] [1,1] [1,1] -> [1,1] [1,1] ");
+         "all-reduce/8:4096,4096 ", "[8,1] [1,1] [1,1] -> [1,1] [1,1] ");
 }
 
 static void fsdp_gathers_weights_and_scatters_gradients(void **state) {
@@ -134,7 +137,7 @@ static void sequence_parallelism_gathers_and_scatters_activations(void **state) 
 static void gradients_alone_are_compressed(void **state) {
   (void)state;
   Trial t = {STEP, {"{'d'},{}", "{},{'t'}", "{'t'},{}", "256"}};
-  expect(t, "all-reduce/4:8192 all-reduce/2:1024 all-reduce/2:1024 ", NULL);
+  expect(t, "all-reduce/4:8192 all-reduce/2:1024,1024 ", NULL);
   t.compression = COMPRESS_BF16;
   expect(t, "all-reduce/4:8192 all-reduce/2:512 all-reduce/2:512 ", NULL);
   t = (Trial){STEP, {"{'d'},{}", "{},{}", "{},{'d'}", "256"}, COMPRESS_INT8};
