@@ -151,6 +151,19 @@ def test_collectives_follow_the_topology(tmp_path):
         systolic.estimate(gather, "v5e-4")
 
 
+def test_the_largest_group_sets_the_time():
+    def seconds(groups):
+        text = f"""HloModule m, replica_count=4
+        add {{ a = f32[] parameter(0) b = f32[] parameter(1) c = f32[] add(a, b) }}
+        ENTRY e {{
+          x = f32[65536] parameter(0)
+          y = f32[65536] all-reduce(x), replica_groups={groups}, to_apply=add
+        }}"""
+        return systolic.estimate(text, "v5e-4").interconnect_seconds
+
+    assert seconds("{{0},{1,2,3}}") == seconds("{{1,2,3},{0}}") > 0
+
+
 def test_the_command(tmp_path):
     table = succeed("estimate", EXAMPLE, "--device", "v4-8,v6e-1")
     assert [line.split()[0] for line in table.splitlines()[-2:]] == ["v4-8", "v6e-1"]

@@ -1,5 +1,7 @@
 """HLO text, against XLA: we run what it prints, and it runs what we print."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -104,6 +106,11 @@ def module(body, header=""):
             "y = f32[8,4] all-gather-done(s)",
             "replica_groups={{0,3},{1,4},{2,5}}, channel_id=3, use_global_device_ids=true",
         ),
+        (
+            "y = f32[4,4] all-reduce(x), replica_groups={{0},{1,2}}, to_apply=add",
+            "replica_groups={{0},{1,2}}",
+        ),
+        ("y = f32[4,4] reverse(x), dimensions={1 /* :) */}// Rows", "dimensions={1}"),
         ("y = f32[4,4] collective-permute(x), source_target_pairs={{0,1},{1,0}}", "{{0,1},{1,0}}"),
         ("y = f32[4,4] all-to-all(x), dimensions={1}, replica_groups={{0,1}}", "dimensions={1}"),
         (
@@ -155,6 +162,35 @@ def test_printing(body, printed):
     assert printed in succeed("print", "-", input=text)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "precision"),
+    [
+        ("dot_bf16_bf16_f32", None),
+        ("dot_any_f8_any_f8_f32", None),
+        ("dot_bf16_bf16_f32_x3", "high"),
+        ("dot_bf16_bf16_f32_x6", "highest"),
+        ("dot_tf32_tf32_f32_x3", "highest"),
+        ("dot_f32_f32_f32", "highest"),
+    ],
+)
+def test_an_algorithm_sets_the_precision(algorithm, precision):
+    dot = "y = f32[4,4] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    text = succeed("print", "-", input=module(f"{dot}, algorithm={algorithm}"))
+    assert re.findall(r"operand_precision={(\w+)", text) == ([precision] if precision else [])
+
+
+def test_an_all_to_all_of_a_tuple(tmp_path):
+    text = """HloModule m, replica_count=2
+    ENTRY e {
+      i = u32[] replica-id()
+      ten = u32[] constant(10)
+      j = u32[] add(i, ten)
+      t = (u32[], u32[]) all-to-all(i, j), replica_groups={{1,0}}
+    }"""
+    succeed("run", "-", "--device", "host-2", "--out", tmp_path, input=text)
+    assert [np.load(tmp_path / f"{i}.npy").ravel()[0] for i in range(2)] == [11, 10]
+
+
 def test_donations():
     header = ", input_output_alias={ {1,0}: (0, {}, must-alias) }, buffer_donor={ (1, {1}) }"
     body = (
@@ -190,6 +226,9 @@ def test_byte_order_mark_and_crlf():
         ("y = f33[4,4] negate(x)", "9:5: expected a type, found 'f33'"),
         ("y = f32[4,4] negative(x)", "9:14: expected a supported operation, found 'negative'"),
         ("y = f32[4,4] negate(x), k=1", "9:25: expected an attribute of negate, found 'k'"),
+        ("y = pred[4,4] compare(x, x)", "9:15: expected the attribute 'direction'"),
+        ("y = f32[4,4] reverse(x)", "9:14: expected the attribute 'dimensions'"),
+        ("y = f32[4,4] iota(), iota_dimension=1.5", "9:38: expected the end of the value"),
         ("y = f32[4] copy(x)", "9:12: expected the type f32[4,4], found f32[4]"),
         ("y = f32[4,5] add(x, x)", "9:14: add"),
         ("y = f32[4,4]{1,1} negate(x)", "9:16: expected a layout that names each dimension once"),

@@ -1,5 +1,8 @@
 """Files as editors and NumPy save them give the result of clean ones, or say why not."""
 
+import json
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -102,6 +105,21 @@ def test_an_array_reads_the_same(dtype, array, save):
         save(file, array)
     succeed("run", doubling(dtype, array.shape), "données", "--out", "out")
     np.testing.assert_array_equal(np.load("out/0.npy"), 2 * array.astype(np.float32))
+
+
+@pytest.mark.parametrize("name", ["e4m3fnuz", "e5m2fnuz"])
+def test_safetensors_of_fp8_without_negative_zero(name):
+    array = np.array([1, -3], getattr(ml_dtypes, f"float8_{name}"))
+    entry = {"dtype": f"F8_{name.upper()}", "shape": [2], "data_offsets": [0, 2]}
+    header = json.dumps({"x": entry}).encode()
+    Path("x.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + array.tobytes())
+    succeed("run", doubling(f"f8{name}", [2]), "x.safetensors", "--out", ".")
+    assert list(np.load("0.npy")) == [2, -6]
+
+
+def test_a_bad_array_in_an_archive_is_named():
+    np.savez("x.npz", x=CUBE, labels=np.array(["cat"]))
+    assert "x.npz: labels.npy: " in refuse("run", doubling("f32", CUBE.shape), "x.npz")
 
 
 def test_f64_for_f32_names_the_fix():

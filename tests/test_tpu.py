@@ -141,6 +141,7 @@ def algorithm(operand, passes):
         ("precision = [HIGHEST, HIGHEST]", 0, 1e-6),
         (algorithm("bf16", 3), 2e-6, 1e-4),
         (algorithm("f32", 1), 0, 1e-6),
+        (algorithm("f32", 1).replace("= <", "= #stablehlo.dot_algorithm<"), 0, 1e-6),
     ],
 )
 def test_passes(tmp_path, attribute, least, most):

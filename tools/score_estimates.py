@@ -47,9 +47,9 @@ class Case:
     seconds: float
 
 
-def module(inputs, root, more="", partitions=1):
+def module(inputs, root, more="", replicas=1):
     parameters = "".join(f"p{i} = {shape} parameter({i})\n" for i, shape in enumerate(inputs))
-    header = f"HloModule m, replica_count={partitions}\n{more}"
+    header = f"HloModule m, replica_count={replicas}\n{more}"
     return f"{header}\nENTRY main {{\n{parameters}ROOT r = {root}\n}}"
 
 

@@ -39,9 +39,7 @@ Digest compilation_key(Arena *arena, const sy_client *client, const Origin *orig
   digest_string(d, client->target);
   digest_bytes(d, &client->cache->slice_digest, sizeof(Digest));
   if (asked->auto_shard) digest_int(d, asked->devices ? asked->device_count : client->device_count);
-  Text options = {arena};
-  put_shaping_options(&options, NULL, asked);
-  digest_string(d, text_string(&options));
+  digest_string(d, write_json(arena, put_shaping_options, asked).at);
   digest_string(d, origin->read.file);
   digest_string(d, origin->read.entry);
   digest_bytes(d, origin->bytes.at, origin->bytes.size);

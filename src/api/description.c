@@ -1,83 +1,79 @@
 #include "api/description.h"
 
 #include "api/options.h"
+#include "formats/json.h"
 #include "runtime/features.h"
 #include "runtime/native.h"
-#include "tpu/json.h"
 
 #include <ctype.h>
 
-static void put_ports(Text *json, const char *key, const sy_port *ports, int count) {
-  put_open(json, key, '[');
+static void put_ports(Json json, const char *key, const sy_port *ports, int count) {
+  Json list = put_array(json, key);
   for (const sy_port *port = ports; port < ports + count; port++) {
     Shape whole = shape_from_public(port->whole_shape), shard = shape_from_public(port->shape);
-    put_open(json, NULL, '{');
-    if (port->name) put_string(json, "name", port->name);
-    put_string(json, "shape", shape_text(json->arena, whole));
-    if (!shape_equal(whole, shard)) put_string(json, "shard", shape_text(json->arena, shard));
-    if (port->donatable) put_bool(json, "donatable", true);
-    put_close(json, '}');
+    Json entry = put_object(list, NULL);
+    if (port->name) put_string(entry, "name", port->name);
+    put_string(entry, "shape", shape_text(json.arena, whole));
+    if (!shape_equal(whole, shard)) put_string(entry, "shard", shape_text(json.arena, shard));
+    if (port->donatable) put_bool(entry, "donatable", true);
   }
-  put_close(json, ']');
 }
 
 // The element types of its parameters and results.
-static void put_features(Text *json, const sy_signature *signature) {
+static void put_features(Json json, const sy_signature *signature) {
   bool is_used[DTYPE_COUNT] = {0};
   for (int i = 0; i < signature->parameter_count; i++)
     is_used[signature->parameters[i].shape.dtype] = true;
   for (int i = 0; i < signature->result_count; i++)
     is_used[signature->results[i].shape.dtype] = true;
-  put_open(json, "features", '[');
+  Json list = put_array(json, "features");
   for (Dtype dtype = DTYPE_PRED; dtype < DTYPE_COUNT; dtype++)
-    if (is_used[dtype]) put_string(json, NULL, dtype_name(dtype));
-  put_close(json, ']');
+    if (is_used[dtype]) put_string(list, NULL, dtype_name(dtype));
 }
 
-static void put_target(Text *json, const sy_executable *executable) {
+static void put_target(Json json, const sy_executable *executable) {
   const sy_signature *signature = &executable->signature;
-  put_open(json, "target", '{');
-  put_string(json, "chip", signature->devices[0]->info.kind);
-  if (executable->program) put_string(json, "isa", isa_name(executable->client->isa));
-  put_number(json, "replicas", signature->replica_count);
-  put_number(json, "partitions", signature->partition_count);
-  put_features(json, signature);
-  put_close(json, '}');
+  Json target = put_object(json, "target");
+  put_string(target, "chip", signature->devices[0]->info.kind);
+  if (executable->program) put_string(target, "isa", isa_name(executable->client->isa));
+  put_number(target, "replicas", signature->replica_count);
+  put_number(target, "partitions", signature->partition_count);
+  put_features(target, signature);
 }
 
 // A host's temporaries include scratch for each of its threads.
-static void put_memory(Text *json, const sy_executable *executable) {
+static void put_memory(Json json, const sy_executable *executable) {
   const sy_cost *cost = &executable->cost;
-  put_open(json, "memory", '{');
-  put_number(json, "needed",
+  Json memory = put_object(json, "memory");
+  put_number(memory, "needed",
              (double)(cost->parameter_bytes + cost->result_bytes - cost->aliased_bytes +
                       cost->temporary_bytes));
-  put_number(json, "parameters", (double)cost->parameter_bytes);
-  put_number(json, "results", (double)cost->result_bytes);
-  put_number(json, "aliased", (double)cost->aliased_bytes);
-  put_number(json, "temporaries", (double)cost->temporary_bytes);
-  put_number(json, "constants", (double)cost->constant_bytes);
-  put_close(json, '}');
+  put_number(memory, "parameters", (double)cost->parameter_bytes);
+  put_number(memory, "results", (double)cost->result_bytes);
+  put_number(memory, "aliased", (double)cost->aliased_bytes);
+  put_number(memory, "temporaries", (double)cost->temporary_bytes);
+  put_number(memory, "constants", (double)cost->constant_bytes);
+}
+
+static void put_description(Json json, const void *context) {
+  const sy_executable *executable = context;
+  const sy_signature *signature = &executable->signature;
+  put_string(json, "name", signature->name);
+  put_string(json, "release", sy_version());
+  put_target(json, executable);
+  put_ports(json, "parameters", signature->parameters, signature->parameter_count);
+  put_ports(json, "results", signature->results, signature->result_count);
+  put_memory(json, executable);
+  put_number(json, "flops", executable->cost.flops);
+  put_number(json, "bytes_moved", executable->cost.bytes_moved);
+  put_bool(json, "has_loops", executable->cost.has_loops);
+  if (executable->program)
+    put_pass_names(json, "passes", ~disabled_passes(json.arena, &executable->asked));
+  put_shaping_options(put_object(json, "options"), &executable->asked);
 }
 
 Bytes description_write(Arena *arena, const sy_executable *executable) {
-  const sy_signature *signature = &executable->signature;
-  Text json = {arena};
-  put_open(&json, NULL, '{');
-  put_string(&json, "name", signature->name);
-  put_string(&json, "release", sy_version());
-  put_target(&json, executable);
-  put_ports(&json, "parameters", signature->parameters, signature->parameter_count);
-  put_ports(&json, "results", signature->results, signature->result_count);
-  put_memory(&json, executable);
-  put_number(&json, "flops", executable->cost.flops);
-  put_number(&json, "bytes_moved", executable->cost.bytes_moved);
-  put_bool(&json, "has_loops", executable->cost.has_loops);
-  if (executable->program)
-    put_pass_names(&json, "passes", ~disabled_passes(arena, &executable->asked));
-  put_shaping_options(&json, "options", &executable->asked);
-  put_close(&json, '}');
-  return (Bytes){json.at, json.size};
+  return write_json(arena, put_description, executable);
 }
 
 json_t *description_read(Arena *arena, const Container *container) {

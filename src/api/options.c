@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "passes/bf16_products.h"
-#include "tpu/json.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -119,24 +118,22 @@ static void set_option(sy_compile_options *options, const ShapingOption *option,
     *(int *)member = value;
 }
 
-void put_shaping_options(Text *json, const char *key, const sy_compile_options *asked) {
-  put_open(json, key, '{');
+void put_shaping_options(Json json, const void *options) {
+  const sy_compile_options *asked = options;
   for (const ShapingOption *option = shaping_options; option->name; option++) {
     int value = get_option(asked, option);
     if (value && option->is_switch) put_bool(json, option->name, true);
     if (value && !option->is_switch) put_number(json, option->name, value);
   }
-  unsigned disabled = disabled_passes(
-      json->arena, &(sy_compile_options){.disabled_passes = asked->disabled_passes});
+  unsigned disabled =
+      disabled_passes(json.arena, &(sy_compile_options){.disabled_passes = asked->disabled_passes});
   if (disabled) put_pass_names(json, "disabled_passes", disabled);
-  put_close(json, '}');
 }
 
-void put_pass_names(Text *json, const char *key, unsigned passes) {
-  put_open(json, key, '[');
+void put_pass_names(Json json, const char *key, unsigned passes) {
+  Json list = put_array(json, key);
   for (int pass = 0; pass < PASS_COUNT; pass++)
-    if (passes >> pass & 1) put_string(json, NULL, sy_pass_name(pass));
-  put_close(json, ']');
+    if (passes >> pass & 1) put_string(list, NULL, sy_pass_name(pass));
 }
 
 void add_shaping_options(Arena *arena, const json_t *saved, sy_compile_options *asked) {

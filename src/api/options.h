@@ -2,7 +2,7 @@
 // All may fail (base/arena.h).
 #pragma once
 
-#include "base/text.h"
+#include "formats/json.h"
 #include "runtime/program.h"
 #include "systolic.h"
 
@@ -21,11 +21,11 @@ void settings_resolve(Settings *settings, Isa isa);
 Module module_as_asked(Module module, const sy_compile_options *asked);
 // A bit for each Pass.
 unsigned disabled_passes(Arena *arena, const sy_compile_options *asked);
-void put_pass_names(Text *json, const char *key, unsigned passes);
+void put_pass_names(Json json, const char *key, unsigned passes);
 
-// The options that shape the compiled program, and are not at their defaults. The rest say only how
-// it is made or where it runs.
-void put_shaping_options(Text *json, const char *key, const sy_compile_options *asked);
+// Fills an object with those of the sy_compile_options that shape the compiled program, and are not
+// at their defaults. The rest say only how it is made or where it runs.
+void put_shaping_options(Json json, const void *options);
 // Adds such options to `asked`. Those that this release does not know are left out.
 void add_shaping_options(Arena *arena, const json_t *saved, sy_compile_options *asked);
 // A copy of only those, which points nowhere but into the arena.

@@ -1,9 +1,9 @@
 // Each thread has a track of nested spans. Waits overlap freely, so they are asynchronous events,
-// and each level is a counter.
+// and each level is a counter. There may be millions of events, so no tree is made of them.
 #include "api/trace_file.h"
 
 #include "base/table.h"
-#include "tpu/json.h"
+#include "formats/json.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,11 +19,7 @@ typedef struct {
 
 static const char *quote(Writer *w, const char *string) {
   void **slot = table_slot(w->json->arena, &w->quoted, (const void *)&string, sizeof string);
-  if (!*slot) {
-    Text text = {w->json->arena};
-    put_string(&text, NULL, string);
-    *slot = text.at;
-  }
+  if (!*slot) *slot = (void *)write_json_string(w->json->arena, string);
   return *slot;
 }
 
@@ -43,17 +39,22 @@ static void open_event(Writer *w, const TraceEvent *event, char phase, int64_t t
   write_time(w->json, "ts", time - w->trace->start);
 }
 
+// Starts a member of the object that is open, and returns the text for its value.
+static Text *member(Text *json, const char *key) {
+  text_format(json, "%s\"%s\":", json->at[json->size - 1] == '{' ? "" : ",", key);
+  return json;
+}
+
 static void close_with_arguments(Writer *w, const TraceEvent *event) {
   Text *json = w->json;
   text_format(json, ",\"args\":{");
-  if (event->device != NO_DEVICE) put_number(json, "device", event->device);
-  if (event->value) put_number(json, "bytes", (double)event->value);
-  if (event->flops) put_number(json, "flops", event->flops);
-  if (event->place) put_number(json, "step", event->step);
-  if (event->place && *event->place) text_format(json, ",\"source\":%s", quote(w, event->place));
-  if (event->program)
-    text_format(json, "%s\"program\":%s", json->at[json->size - 1] == '{' ? "" : ",",
-                quote(w, event->program));
+  if (event->device != NO_DEVICE) text_format(member(json, "device"), "%d", event->device);
+  if (event->value) text_format(member(json, "bytes"), "%" PRId64, event->value);
+  if (event->flops) text_format(member(json, "flops"), "%.0f", event->flops);
+  if (event->place) text_format(member(json, "step"), "%d", event->step);
+  if (event->place && *event->place)
+    text_format(member(json, "source"), "%s", quote(w, event->place));
+  if (event->program) text_format(member(json, "program"), "%s", quote(w, event->program));
   text_format(json, "}}");
 }
 

@@ -21,7 +21,7 @@ static Bytes read_name(HloScanner *s) {
 
 static const NamedAxis *find_axis(const sy_builder *b, Bytes name) {
   EACH (named, b->mesh)
-    if (hlo_word_is(name, named->name)) return named;
+    if (bytes_spell(name, named->name)) return named;
   return NULL;
 }
 
@@ -31,7 +31,7 @@ static Nodes set_mesh(sy_builder *b, Nodes none, const void *text) {
   do {
     HloScanner start = s;
     Bytes name = read_name(&s);
-    if (find_axis(b, name) || hlo_word_is(name, "_")) hlo_unexpected(&start, "a new name");
+    if (find_axis(b, name) || bytes_spell(name, "_")) hlo_unexpected(&start, "a new name");
     hlo_expect(&s, "=");
     start = s;
     int64_t size = hlo_integer(&s);

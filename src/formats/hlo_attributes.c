@@ -336,8 +336,11 @@ static void write_groups(Text *text, const Node *node) {
   if (is_message && !node_ints(node, ATTR_GROUPS).count) return;
   text_format(text, ", %s={",
               node->op == OP_PERMUTE || is_message ? "source_target_pairs" : "replica_groups");
-  for (int i = 0; size > 0 && i + size <= devices.count; i += size)
-    text_format(text, "%s{%s}", i ? "," : "", ints_text(text->arena, (Ints){devices.at + i, size}));
+  for (int i = 0; size > 0 && i + size <= devices.count; i += size) {
+    Ints group = {devices.at + i, size};
+    while (group.count > 1 && group.at[group.count - 1] == -1) group.count--;
+    text_format(text, "%s{%s}", i ? "," : "", ints_text(text->arena, group));
+  }
   text_format(text, "}");
 }
 
@@ -403,8 +406,8 @@ static void read_composite(HloScanner *s, HloAttrs *into) {
     Bytes name = hlo_word(s, "the name of an attribute");
     hlo_expect(s, "=");
     Bytes value = read_bytes(s);
-    if (hlo_word_is(name, "composite.name")) add(s, into, (Attr){ATTR_NAME, .bytes = value});
-    if (hlo_word_is(name, "composite.attributes"))
+    if (bytes_spell(name, "composite.name")) add(s, into, (Attr){ATTR_NAME, .bytes = value});
+    if (bytes_spell(name, "composite.attributes"))
       add(s, into, (Attr){ATTR_CONFIG, .bytes = value});
   }
 }
@@ -459,13 +462,13 @@ static bool syntax_applies(const Syntax *syntax, Op op) {
 
 bool hlo_read_attribute(HloScanner *s, Bytes name, HloAttrs *into) {
   for (const Syntax *syntax = syntaxes; syntax < syntaxes + COUNT_OF(syntaxes); syntax++) {
-    if (!syntax_applies(syntax, into->op) || !hlo_word_is(name, syntax->name)) continue;
+    if (!syntax_applies(syntax, into->op) || !bytes_spell(name, syntax->name)) continue;
     syntax->read(s, into);
     return true;
   }
   const OpAttr *attrs = op_table[into->op].attrs;
   for (int i = 0; i < OP_MOST_ATTRS && attrs[i].key; i++) {
-    if (!hlo_word_is(name, attribute_name(s->arena, &attrs[i]))) continue;
+    if (!bytes_spell(name, attribute_name(s->arena, &attrs[i]))) continue;
     add(s, into, read_plain(s, &attrs[i]));
     return true;
   }

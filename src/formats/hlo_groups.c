@@ -4,20 +4,26 @@
 //   mesh['x'=2,'y'=2] {'y'}  the devices that differ only along some axes of a mesh
 #include "formats/hlo_attributes.h"
 
-enum { MOST_DEVICES = 1 << 20 };
+enum { MOST_DEVICES = 1 << 20, MOST_LISTED = 4 * MOST_DEVICES };
 
+// A short group is padded with -1.
 static Ints read_listed(HloScanner *s, int64_t *out_group_size) {
-  Ints devices = {0};
-  *out_group_size = 0;
+  LIST(Ints) groups = {0};
+  int64_t width = 0;
+  Source place = hlo_place(s);
   hlo_expect(s, "{");
-  for (int i = 0; hlo_more(s, "}", i); i++) {
-    Source place = hlo_place(s);
+  while (hlo_more(s, "}", groups.count)) {
     Ints group = hlo_integers(s, "{", "}");
-    if (i && group.count != *out_group_size)
-      fail_at(s->arena, place, SY_UNIMPLEMENTED, "groups of different sizes are not supported");
-    *out_group_size = group.count;
-    EACH (device, group) PUSH(s->arena, &devices, *device);
+    PUSH(s->arena, &groups, group);
+    width = max64(width, group.count);
   }
+  if (groups.count * width > MOST_LISTED)
+    fail_at(s->arena, place, SY_UNIMPLEMENTED, "%d groups of up to %d devices are too many",
+            groups.count, (int)width);
+  Ints devices = {0};
+  EACH (group, groups)
+    for (int i = 0; i < width; i++) PUSH(s->arena, &devices, i < group->count ? group->at[i] : -1);
+  *out_group_size = width;
   return devices;
 }
 
@@ -108,7 +114,7 @@ static Ints read_mesh(HloScanner *s, int64_t *out_group_size) {
     Bytes name = read_axis_name(s);
     const char *wanted = arena_string(s->arena, name.at, name.size);
     int axis = 0;
-    while (axis < names.count && !hlo_word_is(names.at[axis], wanted)) axis++;
+    while (axis < names.count && !bytes_spell(names.at[axis], wanted)) axis++;
     if (axis == names.count) hlo_unexpected(&start, "an axis of the mesh");
     PUSH(s->arena, &grouped, axis);
   }

@@ -2,6 +2,7 @@
 #include "formats/hlo_instruction.h"
 
 #include "formats/hlo_attributes.h"
+#include "formats/required.h"
 
 #include <string.h>
 
@@ -65,7 +66,7 @@ HloScope hlo_scope(Arena *arena) {
 
 HloScanner *hlo_find_attribute(HloAttributes attributes, const char *name) {
   EACH (attribute, attributes) {
-    if (hlo_word_is(attribute->name, name))
+    if (bytes_spell(attribute->name, name))
       return arena_copy(attribute->value.arena, &attribute->value, sizeof(HloScanner));
   }
   return NULL;
@@ -79,7 +80,7 @@ Annotations hlo_annotations(const HloScope *scope, const HloInstruction *instruc
 
 static bool is_listed(Bytes name, const char *const *list, int count) {
   for (int i = 0; i < count; i++)
-    if (hlo_word_is(name, list[i])) return true;
+    if (bytes_spell(name, list[i])) return true;
   return false;
 }
 
@@ -115,12 +116,6 @@ static Nodes element_values(const Site *site, const HloInstruction *tuple, int64
                      element->first_leaf + element->leaves.count);
 }
 
-static Nodes one(const Site *site, Node *value) { return nodes_copy(site->arena, NODES(value)); }
-
-static void append(Arena *arena, Nodes *list, Nodes more) {
-  EACH (node, more) PUSH(arena, list, *node);
-}
-
 static Function *read_function(const Site *site, HloScanner *s) {
   HloScanner start = *s;
   Bytes name = hlo_word(s, "the name of a computation");
@@ -142,17 +137,47 @@ static Functions read_regions(const Site *site) {
   return regions;
 }
 
+// A dot's algorithm, such as dot_bf16_bf16_f32_x3, is kept as the precision that gives at least as
+// many bits.
+static void apply_algorithm(const Site *site, Attrs *attrs) {
+  HloScanner *s = hlo_find_attribute(site->instruction->attributes, "algorithm");
+  if (!s) return;
+  Bytes word = hlo_word(s, "an algorithm");
+  const char *name = arena_string(site->arena, word.at, word.size);
+  bool is_narrow = strstr(name, "dot_bf16_") || strstr(name, "f8");
+  if (!strcmp(name, "unset") || (is_narrow && !strstr(name, "_x"))) return;
+  Precision precision = is_narrow && strstr(name, "_x3") ? PRECISION_HIGH : PRECISION_HIGHEST;
+  Attr attr = {ATTR_PRECISION, .ints = ints_filled(site->arena, 2, precision)};
+  EACH (stated, *attrs)
+    if (stated->key == ATTR_PRECISION) {
+      *stated = attr;
+      return;
+    }
+  PUSH(site->arena, attrs, attr);
+}
+
+static void read_attribute(const HloAttribute *attribute, HloAttrs *into) {
+  HloScanner s = attribute->value;
+  Bytes name = attribute->name;
+  if (hlo_read_attribute(&s, name, into)) {
+    if (s.at < attribute->end) hlo_unexpected(&s, "the end of the value");
+  } else if (!is_listed(name, ignored_attributes, COUNT_OF(ignored_attributes)) &&
+             !is_listed(name, region_attributes, COUNT_OF(region_attributes))) {
+    fail_at(s.arena, attribute->source, SY_INVALID_ARGUMENT,
+            "expected an attribute of %s, found '%.*s'", op_name(into->op), (int)name.size,
+            name.at);
+  }
+}
+
 static Draft draft_of(const Site *site, Op op) {
   HloAttrs attrs = {op, site->type, op == OP_CUSTOM_CALL ? operand_tuple(site) : NULL};
-  EACH (attribute, site->instruction->attributes) {
-    HloScanner s = attribute->value;
-    Bytes name = attribute->name;
-    if (!hlo_read_attribute(&s, name, &attrs) &&
-        !is_listed(name, ignored_attributes, COUNT_OF(ignored_attributes)) &&
-        !is_listed(name, region_attributes, COUNT_OF(region_attributes)))
-      fail_at(site->arena, attribute->source, SY_INVALID_ARGUMENT,
-              "expected an attribute of %s, found '%.*s'", op_name(op), (int)name.size, name.at);
-  }
+  EACH (attribute, site->instruction->attributes) read_attribute(attribute, &attrs);
+  // An all-to-all of a tuple has no dimension.
+  const OpAttr *rows = op_table[op].attrs;
+  for (int i = 0; i < OP_MOST_ATTRS && op != OP_ALL_TO_ALL; i++)
+    if (rows[i].hlo_name && attr_is_required(op, rows[i].key))
+      required_attribute(site, rows[i].hlo_name);
+  if (op_is_product(op)) apply_algorithm(site, &attrs.attrs);
   return (Draft){op, site->operands, attrs.attrs, read_regions(site), site->type->leaves};
 }
 
@@ -192,7 +217,7 @@ static Nodes build_in_f32(const Site *site, Draft draft) {
   draft.operands = nodes_copy(site->arena, draft.operands);
   EACH (value, draft.operands)
     if ((*value)->shape.dtype == DTYPE_BF16) *value = build_convert(site->b, *value, DTYPE_F32);
-  return one(site, build_convert(site->b, build(site->b, draft), declared.dtype));
+  return nodes_of_one(site->arena, build_convert(site->b, build(site->b, draft), declared.dtype));
 }
 
 static Nodes build_op(const Site *site, Op op) {
@@ -210,7 +235,8 @@ static Nodes build_first_operand(const Site *site) { return operand(site, 0)->va
 
 static Nodes build_copy(const Site *site) {
   if (!mixes_precisions(site)) return build_first_operand(site);
-  return one(site, build_convert(site->b, site->operands.at[0], site->type->leaves.at[0].dtype));
+  return nodes_of_one(site->arena,
+                      build_convert(site->b, site->operands.at[0], site->type->leaves.at[0].dtype));
 }
 
 static Nodes build_element(const Site *site) {
@@ -226,7 +252,8 @@ static Nodes build_literals(const Site *site) {
 }
 
 static Nodes build_memory_view(const Site *site) {
-  return one(site, hlo_build_bitcast(site->b, site->operands, operand_tuple(site), site->type));
+  return nodes_of_one(site->arena,
+                      hlo_build_bitcast(site->b, site->operands, operand_tuple(site), site->type));
 }
 
 static Nodes build_dimension_size(const Site *site) {
@@ -236,7 +263,8 @@ static Nodes build_dimension_size(const Site *site) {
   Ints dims = type->is_tuple ? NO_INTS : type->leaves.at[0].dims;
   if (axes.count != 1 || axes.at[0] < 0 || axes.at[0] >= dims.count)
     hlo_unexpected(&start, "one dimension of the operand");
-  return one(site, build_full_int(site->b, (Shape){DTYPE_S32}, dims.at[axes.at[0]]));
+  return nodes_of_one(site->arena,
+                      build_full_int(site->b, (Shape){DTYPE_S32}, dims.at[axes.at[0]]));
 }
 
 // Control flow
@@ -274,23 +302,36 @@ static Nodes build_conditional(const Site *site) {
   Node *index = site->operands.at[0];
   if (index->shape.dtype == DTYPE_PRED) // The true branch is the first.
     index = build_convert(site->b, build_unary(site->b, OP_NOT, index), DTYPE_S32);
-  draft.operands = one(site, index);
-  append(site->arena, &draft.operands, arguments);
+  draft.operands = nodes_of_one(site->arena, index);
+  nodes_append(site->arena, &draft.operands, arguments);
   return build_values(site->b, draft);
 }
 
 // The world outside
 
+// Without a dimension to split, there is an operand for each member of a group, and a result from
+// each.
+static Nodes build_all_to_all_of_pieces(const Site *site, Draft draft) {
+  Builder *b = site->b;
+  int64_t members = node_int(&(Node){.attrs = draft.attrs}, ATTR_GROUP_SIZE);
+  if (!site->operands.count || (members && members != site->operands.count))
+    fail_at(site->arena, b->source, SY_INVALID_ARGUMENT,
+            "expected an array for each member of a group, found %d", site->operands.count);
+  Node *pieces = build_stack(b, site->operands, 0);
+  Node *received =
+      build(b, (Draft){OP_ALL_TO_ALL, NODES(pieces), draft.attrs, .shapes = SHAPES(pieces->shape)});
+  Nodes values = LIST_NEW(site->arena, Nodes, site->operands.count);
+  for (int i = 0; i < values.count; i++) values.at[i] = build_pick(b, received, 0, i);
+  return values;
+}
+
 static Nodes build_all_to_all(const Site *site) {
   Draft draft = draft_of(site, OP_ALL_TO_ALL);
-  if (!hlo_find_attribute(site->instruction->attributes, "concat_axis")) {
-    HloScanner *s = hlo_find_attribute(site->instruction->attributes, "dimensions");
-    if (!s)
-      fail_at(site->arena, site->b->source, SY_UNIMPLEMENTED,
-              "an all-to-all of a tuple, with no dimension to split, is not supported");
-    hlo_expect(s, "{");
-    PUSH(site->arena, &draft.attrs, (Attr){ATTR_CONCAT_AXIS, .integer = hlo_integer(s)});
-  }
+  const Node stated = {.attrs = draft.attrs};
+  if (!node_attr(&stated, ATTR_AXIS)) return build_all_to_all_of_pieces(site, draft);
+  if (!node_attr(&stated, ATTR_CONCAT_AXIS))
+    PUSH(site->arena, &draft.attrs,
+         (Attr){ATTR_CONCAT_AXIS, .integer = node_int(&stated, ATTR_AXIS)});
   return build_values(site->b, draft);
 }
 
@@ -302,8 +343,9 @@ static Nodes build_transfer(const Site *site, Op op) {
     EACH (leaf, element_type(site, site->type, 0)->leaves) PUSH(site->arena, &draft.shapes, *leaf);
   PUSH(site->arena, &draft.shapes, (Shape){DTYPE_TOKEN});
   Nodes results = build_draft(site, draft), values = {0};
-  append(site->arena, &values,
-         op == OP_RECV ? nodes_range(results, 0, results.count - 1) : operand(site, 0)->values);
+  nodes_append(site->arena, &values,
+               op == OP_RECV ? nodes_range(results, 0, results.count - 1)
+                             : operand(site, 0)->values);
   PUSH(site->arena, &values, placeholder(site, (Shape){DTYPE_U32}));
   PUSH(site->arena, &values, results.at[results.count - 1]);
   return values;
@@ -315,7 +357,7 @@ static Nodes build_send_done(const Site *site) { return element_values(site, ope
 
 static Nodes build_recv_done(const Site *site) {
   Nodes values = element_values(site, operand(site, 0), 0);
-  append(site->arena, &values, build_send_done(site));
+  nodes_append(site->arena, &values, build_send_done(site));
   return values;
 }
 
@@ -333,7 +375,7 @@ typedef struct {
 } Special;
 
 static const Special *find_special(const Special *list, Bytes name) {
-  while (list->name && !hlo_word_is(name, list->name)) list++;
+  while (list->name && !bytes_spell(name, list->name)) list++;
   return list->name ? list : NULL;
 }
 
@@ -351,7 +393,7 @@ static Nodes build_custom_call(const Site *site) {
   Bytes config = s && hlo_peek(s) == '"' ? hlo_string(s) : (Bytes){""};
   Node *sharded = build_sharding_call(site->b, target.at, config, site->operands,
                                       site->type->leaves, site->annotations);
-  if (sharded) return one(site, sharded);
+  if (sharded) return nodes_of_one(site->arena, sharded);
   const Special *special = find_special(special_targets, (Bytes){target.at, strlen(target.at)});
   return special ? special->build(site) : build_op(site, OP_CUSTOM_CALL);
 }
@@ -389,17 +431,17 @@ static Nodes build_synchronous(const Site *site, Bytes opcode) {
 // Asynchronous pairs. The start does the work, and gives (operands, result, context...); a copy's
 // has the first two the other way round, and an all-reduce's gives only the result.
 
-static int result_position(Bytes base) { return hlo_word_is(base, "copy") ? 0 : 1; }
+static int result_position(Bytes base) { return bytes_spell(base, "copy") ? 0 : 1; }
 
 static Nodes build_start(const Site *site, Bytes base) {
-  if (hlo_word_is(base, "all-reduce")) return build_synchronous(site, base);
+  if (bytes_spell(base, "all-reduce")) return build_synchronous(site, base);
   int position = result_position(base);
   Site inner = *site;
   inner.type = element_type(site, site->type, position);
-  Nodes results = hlo_word_is(base, "async") ? build_call(&inner) : build_synchronous(&inner, base);
+  Nodes results = bytes_spell(base, "async") ? build_call(&inner) : build_synchronous(&inner, base);
   Nodes values = {0};
-  append(site->arena, &values, position ? site->operands : results);
-  append(site->arena, &values, position ? results : site->operands);
+  nodes_append(site->arena, &values, position ? site->operands : results);
+  nodes_append(site->arena, &values, position ? results : site->operands);
   while (values.count < site->type->leaves.count)
     PUSH(site->arena, &values, placeholder(site, site->type->leaves.at[values.count]));
   return values;
@@ -420,7 +462,7 @@ static Nodes build_any(const Site *site) {
   if (remove_suffix(&opcode, "-start")) return build_start(site, opcode);
   if (remove_suffix(&opcode, "-update")) return build_first_operand(site);
   if (!remove_suffix(&opcode, "-done")) return build_synchronous(site, opcode);
-  if (hlo_word_is(opcode, "all-reduce")) return build_first_operand(site);
+  if (bytes_spell(opcode, "all-reduce")) return build_first_operand(site);
   return element_values(site, operand(site, 0), result_position(opcode));
 }
 
@@ -444,11 +486,11 @@ void hlo_build_instruction(Builder *b, const HloScope *scope, HloInstruction *in
   if (instruction->operands.count == 1)
     site.operands = operand(&site, 0)->values;
   else
-    EACH (each, instruction->operands) append(b->arena, &site.operands, (*each)->values);
+    EACH (each, instruction->operands) nodes_append(b->arena, &site.operands, (*each)->values);
   site.annotations = hlo_annotations(scope, instruction);
   Nodes values = build_any(&site);
   check_declared_type(&site, values);
-  bool is_constrained = hlo_word_is(instruction->opcode, "custom-call") && values.count == 1 &&
+  bool is_constrained = bytes_spell(instruction->opcode, "custom-call") && values.count == 1 &&
                         values.at[0]->op == OP_CONSTRAIN;
   if (!is_constrained) values = build_annotated(b, values, site.annotations);
   instruction->values = nodes_range(values, 0, values.count);

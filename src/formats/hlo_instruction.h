@@ -8,6 +8,7 @@ typedef struct {
   Bytes name;
   Source source;
   HloScanner value;
+  const char *end; // Of the value.
 } HloAttribute;
 
 typedef LIST(HloAttribute) HloAttributes;

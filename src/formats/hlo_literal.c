@@ -12,7 +12,6 @@
 
 enum { LONGEST_NUMBER = 400 };
 
-// The program that holds this library may have chosen a locale with a decimal comma.
 static uint64_t load_bits(Dtype dtype, const void *element) {
   uint64_t bits = 0;
   memcpy(&bits, element, (size_t)dtype_bytes(dtype));
@@ -117,8 +116,7 @@ const void *hlo_read_literal(HloScanner *s, Shape shape) {
   if (hlo_accept(s, "{...}"))
     fail_at(s->arena, place, SY_INVALID_ARGUMENT,
             "expected the elements of this %s constant, found '{...}', so they were elided: print "
-            "the program again "
-            "with large constants included (XLA's print_large_constants)",
+            "the program again with large constants included (XLA's print_large_constants)",
             shape_text(s->arena, shape));
   if (!dtype_bits(shape.dtype)) hlo_unexpected(s, "no constant of type token");
   // Each element takes a character, so a short text cannot fill a large array.

@@ -43,6 +43,7 @@ static HloAttribute read_attribute(HloScanner *s) {
   hlo_peek(s);
   attribute.value = *s;
   hlo_skip_value(s);
+  attribute.end = s->at;
   return attribute;
 }
 
@@ -148,11 +149,11 @@ static HloInstruction *read_instruction(HloScanner *s, Table *defined) {
   instruction->source = hlo_place(s);
   instruction->opcode = hlo_word(s, "an operation");
   hlo_expect(s, "(");
-  if (hlo_word_is(instruction->opcode, "parameter")) {
+  if (bytes_spell(instruction->opcode, "parameter")) {
     instruction->is_parameter = true;
     instruction->number = hlo_integer(s);
     hlo_expect(s, ")");
-  } else if (hlo_word_is(instruction->opcode, "constant")) {
+  } else if (bytes_spell(instruction->opcode, "constant")) {
     read_literals(s, &instruction->type, instruction);
     hlo_expect(s, ")");
   } else {
@@ -240,7 +241,7 @@ static Computation read_computations(Reader *r, const char *entry) {
   bool is_settled = false;
   do {
     Computation c = read_computation(r);
-    bool is_exact = entry ? hlo_word_is(c.name, entry) : c.is_marked;
+    bool is_exact = entry ? bytes_spell(c.name, entry) : c.is_marked;
     if (!is_settled && (is_exact || !entry || !strcmp(c.function->name, entry))) chosen = c;
     is_settled |= is_exact;
     hlo_peek(&r->s);
@@ -344,7 +345,8 @@ Module read_hlo(Arena *arena, Bytes text, const ReadOptions *options) {
     name = hlo_word(&r.s, "the module's name");
     header = read_attributes(&r.s);
   }
-  r.scope.is_optimized = hlo_find_attribute(header, "is_scheduled");
+  HloScanner *is_scheduled = hlo_find_attribute(header, "is_scheduled");
+  r.scope.is_optimized = is_scheduled && !hlo_accept_word(is_scheduled, "false");
   r.scope.partition_count = (int)max64(small_integer(header, "num_partitions"), 1);
   read_debug_tables(&r);
   Computation entry = read_computations(&r, options->entry);

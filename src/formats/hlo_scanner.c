@@ -13,10 +13,6 @@ bool hlo_is_word_character(char c) {
          c == '-';
 }
 
-bool hlo_word_is(Bytes word, const char *text) {
-  return !strncmp(word.at, text, word.size) && !text[word.size];
-}
-
 static bool is_next(const HloScanner *s, const char *symbol) {
   size_t length = strlen(symbol);
   return (size_t)(s->end - s->at) >= length && !memcmp(s->at, symbol, length);
@@ -28,6 +24,8 @@ HloScanner hlo_scanner(Arena *arena, Bytes text, const char *file) {
   s.line_start = s.at;
   return s;
 }
+
+static bool comment_is_next(const HloScanner *s) { return is_next(s, "//") || is_next(s, "/*"); }
 
 static void advance(HloScanner *s) {
   if (*s->at++ != '\n') return;
@@ -196,6 +194,7 @@ Bytes hlo_skip_group(HloScanner *s) {
   const char *start = s->at;
   int64_t depth = 0;
   do {
+    hlo_peek(s);
     if (s->at == s->end)
       fail_at(s->arena, place, SY_INVALID_ARGUMENT,
               "expected this bracket to be closed, found the end of the file");
@@ -209,11 +208,11 @@ Bytes hlo_skip_group(HloScanner *s) {
   return (Bytes){start, (size_t)(s->at - start)};
 }
 
-// A blank ends a value, except the one in `mesh[...] {...}`.
+// A comment or a blank ends a value, except the one in `mesh[...] {...}`.
 Bytes hlo_skip_value(HloScanner *s) {
   hlo_peek(s);
   const char *start = s->at;
-  while (s->at < s->end) {
+  while (s->at < s->end && !comment_is_next(s)) {
     if (is_among(*s->at, "([{\""))
       hlo_skip_group(s);
     else if (!is_among(*s->at, ",)]} \t\r\n") || is_next(s, " {"))

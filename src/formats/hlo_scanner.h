@@ -38,6 +38,5 @@ Bytes hlo_skip_group(HloScanner *s);
 Bytes hlo_skip_value(HloScanner *s);
 
 bool hlo_is_word_character(char c);
-bool hlo_word_is(Bytes word, const char *text);
 // Appends what hlo_string reads.
 void hlo_write_string(Text *text, Bytes string);

@@ -8,7 +8,7 @@ static Dtype read_dtype(HloScanner *s) {
   HloScanner start = *s;
   Bytes word = hlo_word(s, "a type");
   for (Dtype dtype = DTYPE_COUNT - 1; dtype > DTYPE_NONE; dtype--)
-    if (hlo_word_is(word, dtype_name(dtype))) return dtype;
+    if (bytes_spell(word, dtype_name(dtype))) return dtype;
   hlo_unexpected(&start, "a type");
 }
 
@@ -32,7 +32,7 @@ static void read_layout_details(HloScanner *s, HloLayout *layout) {
   while (!hlo_accept(s, "}")) {
     if (hlo_peek(s) != '(') {
       is_tile = !hlo_accept(s, "#") && !hlo_accept(s, "*") &&
-                hlo_word_is(hlo_word(s, "'}' to end the layout"), "T");
+                bytes_spell(hlo_word(s, "'}' to end the layout"), "T");
     } else if (is_tile) {
       PUSH(s->arena, &layout->tiles, hlo_integers(s, "(", ")"));
     } else {

@@ -21,6 +21,7 @@ typedef struct {
   json_t *json;
   zip_t *archive;
   zip_file_t *member;
+  const char *member_name; // For errors.
 } Reader;
 
 // Files take any nonzero byte for true, but a pred must be 0 or 1.
@@ -40,18 +41,16 @@ enum { MOST_DEFLATE_RATIO = 1032 };
 
 static Bytes read_member(Reader *reader, const zip_stat_t *entry) {
   if (entry->size / MOST_DEFLATE_RATIO > reader->file->mapping.size)
-    fail(reader->arena, SY_DATA_LOSS, "%s claims more bytes than the archive can hold",
-         entry->name);
+    fail(reader->arena, SY_DATA_LOSS, "it claims more bytes than the archive can hold");
   reader->member = zip_fopen_index(reader->archive, entry->index, 0);
-  if (!reader->member)
-    fail(reader->arena, SY_DATA_LOSS, "%s: %s", entry->name, zip_strerror(reader->archive));
+  if (!reader->member) fail(reader->arena, SY_DATA_LOSS, "%s", zip_strerror(reader->archive));
   char *bytes = NEW(reader->arena, char, entry->size), extra;
   // Reading on from the member's end makes libzip compare its checksum.
   bool is_whole = zip_fread(reader->member, bytes, entry->size) == (zip_int64_t)entry->size &&
                   zip_fread(reader->member, &extra, 1) == 0;
   zip_fclose(reader->member);
   reader->member = NULL;
-  if (!is_whole) fail(reader->arena, SY_DATA_LOSS, "%s is damaged", entry->name);
+  if (!is_whole) fail(reader->arena, SY_DATA_LOSS, "it is damaged");
   return (Bytes){bytes, entry->size};
 }
 
@@ -70,21 +69,36 @@ static void read_npz(Reader *reader, Bytes bytes) {
     const char *suffix = strrchr(entry.name, '.');
     if (!suffix || strcmp(suffix, ".npy") != 0)
       fail(reader->arena, SY_INVALID_ARGUMENT, "%s in the archive is not a .npy file", entry.name);
+    reader->member_name = entry.name;
     Tensor tensor = npy_read(reader->arena, read_member(reader, &entry));
     tensor.name = arena_string(reader->arena, entry.name, (size_t)(suffix - entry.name));
     add_tensor(reader, tensor);
+    reader->member_name = NULL;
   }
 }
 
 // safetensors: the length of a JSON header, the header, and the elements
 
 static const char *const safetensors_types[DTYPE_COUNT] = {
-    [DTYPE_PRED] = "BOOL",        [DTYPE_S8] = "I8",          [DTYPE_S16] = "I16",
-    [DTYPE_S32] = "I32",          [DTYPE_S64] = "I64",        [DTYPE_U8] = "U8",
-    [DTYPE_U16] = "U16",          [DTYPE_U32] = "U32",        [DTYPE_U64] = "U64",
-    [DTYPE_F8E4M3FN] = "F8_E4M3", [DTYPE_F8E5M2] = "F8_E5M2", [DTYPE_F8E8M0FNU] = "F8_E8M0",
-    [DTYPE_BF16] = "BF16",        [DTYPE_F16] = "F16",        [DTYPE_F32] = "F32",
-    [DTYPE_F64] = "F64",          [DTYPE_C64] = "C64",
+    [DTYPE_PRED] = "BOOL",
+    [DTYPE_S8] = "I8",
+    [DTYPE_S16] = "I16",
+    [DTYPE_S32] = "I32",
+    [DTYPE_S64] = "I64",
+    [DTYPE_U8] = "U8",
+    [DTYPE_U16] = "U16",
+    [DTYPE_U32] = "U32",
+    [DTYPE_U64] = "U64",
+    [DTYPE_F8E4M3FN] = "F8_E4M3",
+    [DTYPE_F8E5M2] = "F8_E5M2",
+    [DTYPE_F8E8M0FNU] = "F8_E8M0",
+    [DTYPE_BF16] = "BF16",
+    [DTYPE_F16] = "F16",
+    [DTYPE_F32] = "F32",
+    [DTYPE_F64] = "F64",
+    [DTYPE_C64] = "C64",
+    [DTYPE_F8E4M3FNUZ] = "F8_E4M3FNUZ",
+    [DTYPE_F8E5M2FNUZ] = "F8_E5M2FNUZ",
 };
 
 static Tensor read_safetensor(Arena *arena, const char *name, json_t *entry, Bytes data) {
@@ -184,6 +198,7 @@ static sy_status read_file(const char *path, TensorFile *file) {
 
   Reader reader = {file, &file->arena};
   status = arena_guard(reader.arena, read_tensors, &reader);
+  if (reader.member_name) status = status_prefix(status, "%s", reader.member_name);
   if (reader.member) zip_fclose(reader.member);
   if (reader.archive) zip_discard(reader.archive);
   json_decref(reader.json);

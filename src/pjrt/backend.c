@@ -33,9 +33,9 @@ static Found describe_device(Arena *arena, const PJRT_Api *api, PJRT_DeviceDescr
   PJRT_DeviceDescription_ProcessIndex_Args process = {sizeof process, NULL, which};
   PJRT_DeviceDescription_Kind_Args kind = {sizeof kind, NULL, which};
   PJRT_DeviceDescription_Attributes_Args listed = {sizeof listed, NULL, which};
-  require(arena, CALL(api, DeviceDescription_Id, &id));
-  require(arena, CALL(api, DeviceDescription_ProcessIndex, &process));
-  require(arena, CALL(api, DeviceDescription_Kind, &kind));
+  arena_require(arena, CALL(api, DeviceDescription_Id, &id));
+  arena_require(arena, CALL(api, DeviceDescription_ProcessIndex, &process));
+  arena_require(arena, CALL(api, DeviceDescription_Kind, &kind));
   sy_status_free(CALL(api, DeviceDescription_Attributes, &listed));
   NamedValues attributes = {listed.attributes, listed.num_attributes};
   sy_device_info info = {.kind = arena_string(arena, kind.device_kind, kind.device_kind_size),
@@ -52,13 +52,13 @@ static Found describe_device(Arena *arena, const PJRT_Api *api, PJRT_DeviceDescr
 
 static Findings find_devices(Arena *arena, const Connection *c) {
   PJRT_Client_Devices_Args all = {sizeof all, NULL, c->client};
-  require(arena, CALL(c->api, Client_Devices, &all));
+  arena_require(arena, CALL(c->api, Client_Devices, &all));
   Findings found = LIST_NEW(arena, Findings, (int)all.num_devices);
   for (int i = 0; i < found.count; i++) {
     PJRT_Device_GetDescription_Args which = {sizeof which, NULL, all.devices[i]};
     PJRT_Device_IsAddressable_Args local = {sizeof local, NULL, all.devices[i]};
-    require(arena, CALL(c->api, Device_GetDescription, &which));
-    require(arena, CALL(c->api, Device_IsAddressable, &local));
+    arena_require(arena, CALL(c->api, Device_GetDescription, &which));
+    arena_require(arena, CALL(c->api, Device_IsAddressable, &local));
     found.at[i] = describe_device(arena, c->api, which.device_description);
     found.at[i].device.handle = all.devices[i];
     found.at[i].info.is_local = local.is_addressable;
@@ -69,7 +69,7 @@ static Findings find_devices(Arena *arena, const Connection *c) {
 // Nothing runs on these, so one process may stand for all.
 static Findings find_topology_devices(Arena *arena, const Connection *c) {
   PJRT_TopologyDescription_GetDeviceDescriptions_Args all = {sizeof all, NULL, c->topology};
-  require(arena, CALL(c->api, TopologyDescription_GetDeviceDescriptions, &all));
+  arena_require(arena, CALL(c->api, TopologyDescription_GetDeviceDescriptions, &all));
   Findings found = LIST_NEW(arena, Findings, (int)all.num_descriptions);
   for (int i = 0; i < found.count; i++) {
     found.at[i] = describe_device(arena, c->api, all.descriptions[i]);
@@ -136,15 +136,15 @@ static Bytes ask_platform(Arena *arena, Connection *c) {
   if (c->client) {
     PJRT_Client_PlatformName_Args name = {sizeof name, NULL, c->client};
     PJRT_Client_PlatformVersion_Args version = {sizeof version, NULL, c->client};
-    require(arena, CALL(c->api, Client_PlatformName, &name));
-    require(arena, CALL(c->api, Client_PlatformVersion, &version));
+    arena_require(arena, CALL(c->api, Client_PlatformName, &name));
+    arena_require(arena, CALL(c->api, Client_PlatformVersion, &version));
     c->platform = arena_string(arena, name.platform_name, name.platform_name_size);
     return (Bytes){version.platform_version, version.platform_version_size};
   }
   PJRT_TopologyDescription_PlatformName_Args name = {sizeof name, NULL, c->topology};
   PJRT_TopologyDescription_PlatformVersion_Args version = {sizeof version, NULL, c->topology};
-  require(arena, CALL(c->api, TopologyDescription_PlatformName, &name));
-  require(arena, CALL(c->api, TopologyDescription_PlatformVersion, &version));
+  arena_require(arena, CALL(c->api, TopologyDescription_PlatformName, &name));
+  arena_require(arena, CALL(c->api, TopologyDescription_PlatformVersion, &version));
   c->platform = arena_string(arena, name.platform_name, name.platform_name_size);
   return (Bytes){version.platform_version, version.platform_version_size};
 }
@@ -196,9 +196,9 @@ static void open_plugin(sy_client *client, const DeviceRequest *request) {
   PluginChoice choice = choose_plugin(arena, request);
   Connection *c = client->connection = NEW(arena, Connection, 1);
   keep_libtpu_offline(arena); // Any path may turn out to be libtpu.
-  require(arena, library_load(choice.path, &c->api));
+  arena_require(arena, library_load(choice.path, &c->api));
   sy_status status = choice.topology ? create_topology(c, &choice) : create_client(c, &choice);
-  require(arena, status_prefix(status, "%s", choice.path));
+  arena_require(arena, status_prefix(status, "%s", choice.path));
   describe_plugin(arena, c);
   add_devices(client, c->client ? find_devices(arena, c) : find_topology_devices(arena, c));
   client->target = name_target(client, &choice);

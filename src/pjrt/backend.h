@@ -23,10 +23,6 @@ typedef struct Connection {
   PluginDevice *devices; // Parallel to the client's.
 } Connection;
 
-static inline void require(Arena *arena, sy_status status) {
-  if (status) arena_raise(arena, status);
-}
-
 // Fails for a client that only compiles.
 MUST_USE sy_status connection_check_devices(const Connection *connection);
 

@@ -1,9 +1,9 @@
 // What crosses between a plugin's program and the host: its arrays, and its calls to handlers.
 //
-// PJRT has no custom calls to the host and no feeds, so each such call is rewritten. If
-// none of them gives the program anything back, and none is in a loop or a branch, their operands
-// become extra results and the handlers run afterwards; that works on any plugin. Otherwise each
-// sends its operands and receives its results, which needs a plugin with host callbacks.
+// PJRT has no custom calls to the host and no feeds, so each such call is rewritten. If none of
+// them gives the program anything back, and none is in a loop or a branch, their operands become
+// extra results and the handlers run afterwards; that works on any plugin. Otherwise each sends its
+// operands and receives its results, which needs a plugin with host callbacks.
 #pragma once
 
 #include "runtime/executable.h"
@@ -25,8 +25,8 @@ typedef struct {
 } Boundary;
 
 // Lists the module's calls in `executable`, in whose arena the boundary lives, and returns the
-// module for the plugin, which keeps the custom calls that XLA knows. `aliases` is as
-// in ProgramInfo. Both arenas may fail (base/arena.h).
+// module for the plugin, which keeps the custom calls that XLA knows. `aliases` gives for each
+// result the parameter that it takes over, or NO_ALIAS. Both arenas may fail (base/arena.h).
 Module draw_boundary(sy_executable *executable, const Module *module, const int *aliases,
                      Boundary *out_boundary);
 

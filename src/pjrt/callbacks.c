@@ -41,9 +41,9 @@ static void run_each(void *context) {
     void **data = make_arrays(&a->arena, call);
     for (int i = 0, slot = crossing->first; i < call->operand_count; i++)
       if (sy_shape_bytes(call->shapes[i]))
-        require(&a->arena, pjrt_download(device, a->outputs[slot++],
-                                         shape_from_public(call->shapes[i]), data[i]));
-    require(&a->arena, run_handler(a->executable, crossing, a->device, data, a->context));
+        arena_require(&a->arena, pjrt_download(device, a->outputs[slot++],
+                                               shape_from_public(call->shapes[i]), data[i]));
+    arena_require(&a->arena, run_handler(a->executable, crossing, a->device, data, a->context));
     arena_rewind(&a->arena, mark);
   }
 }

@@ -86,7 +86,7 @@ static int *match_devices(sy_executable *executable) {
   const sy_signature *signature = &executable->signature;
   PJRT_LoadedExecutable_AddressableDevices_Args args = {sizeof args, NULL,
                                                         executable->loaded->handle};
-  require(arena, CALL(c->api, LoadedExecutable_AddressableDevices, &args));
+  arena_require(arena, CALL(c->api, LoadedExecutable_AddressableDevices, &args));
   int count = signature->device_count, *order = NEW(arena, int, count), matched = 0;
   for (int i = 0; i < count && args.num_addressable_devices == (size_t)count; i++)
     for (int ours = 0; ours < count; ours++)
@@ -130,8 +130,9 @@ static void store_constants(sy_executable *executable, Nodes constants) {
   *stored = LIST_NEW(arena, Buffers, constants.count * executable->signature.device_count);
   for (int i = 0; i < stored->count; i++) {
     const Node *constant = constants.at[i % constants.count];
-    require(arena, pjrt_create(executable->signature.devices[i / constants.count], constant->shape,
-                               node_bytes(constant, ATTR_LITERAL).at, NULL, &stored->at[i]));
+    arena_require(arena,
+                  pjrt_create(executable->signature.devices[i / constants.count], constant->shape,
+                              node_bytes(constant, ATTR_LITERAL).at, NULL, &stored->at[i]));
   }
 }
 
@@ -178,10 +179,10 @@ static void compile(void *context) {
   if (c->client && recipe->saved.size) loaded->handle = restore(c, recipe->saved);
   sy_status status =
       compile_text(c, loaded, text, options_for(arena, executable, executable->device_ids));
-  require(arena,
-          status_prefix(status, "the %s plugin cannot compile %s%s", c->platform,
-                        executable->signature.name,
-                        loaded->boundary.are_deferred ? "" : ", which needs host callbacks"));
+  arena_require(arena,
+                status_prefix(status, "the %s plugin cannot compile %s%s", c->platform,
+                              executable->signature.name,
+                              loaded->boundary.are_deferred ? "" : ", which needs host callbacks"));
   sy_cost *cost = &executable->cost;
   cost->most_trips = most_trips(arena, module.entry);
   cost->has_loops = cost->most_trips > 1;
@@ -211,8 +212,8 @@ static void compile_moved(void *context) {
   Loaded *loaded = move->executable->loaded;
   Bytes options = options_for(&move->arena, move->executable, INTS(move->device));
   PJRT_LoadedExecutable *handle = NULL;
-  require(&move->arena,
-          compile_on_devices(move->executable->client->connection, loaded->text, options, &handle));
+  arena_require(&move->arena, compile_on_devices(move->executable->client->connection, loaded->text,
+                                                 options, &handle));
   loaded->moved[move->device] = handle;
 }
 
@@ -245,12 +246,12 @@ static void keep_bytes(void *context) {
 Bytes pjrt_save(const sy_executable *executable, Arena *arena) {
   const PJRT_Api *api = executable->client->connection->api;
   PJRT_Executable_Serialize_Args args = {sizeof args, NULL, executable->loaded->compiled};
-  require(arena, CALL(api, Executable_Serialize, &args));
+  arena_require(arena, CALL(api, Executable_Serialize, &args));
   Saving saving = {arena, {args.serialized_bytes, args.serialized_bytes_size}};
   sy_status status = arena_guard(arena, keep_bytes, &saving);
   if (args.serialized_executable_deleter)
     args.serialized_executable_deleter(args.serialized_executable);
-  require(arena, status);
+  arena_require(arena, status);
   return saving.bytes;
 }
 

@@ -81,7 +81,7 @@ typedef struct {
 static void read_and_release(void (*read)(void *reading), Reading reading) {
   sy_status status = arena_guard(reading.arena, read, &reading);
   json_decref(reading.json);
-  if (status) arena_raise(reading.arena, status);
+  arena_require(reading.arena, status);
 }
 
 static void read_option(void *context) {

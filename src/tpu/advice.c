@@ -1,5 +1,4 @@
 // What the user could change, where that would save a noticeable share of memory or time.
-#include "tpu/lower.h"
 #include "tpu/phrases.h"
 #include "tpu/products.h"
 #include "tpu/report.h"
@@ -68,7 +67,8 @@ static void advise_on_memory(const Report *r, Notes *advice) {
 
 static void advise_on_product(const Report *r, Notes *advice, const OpCost *op) {
   const Chip *chip = &r->slice->chip;
-  if (!is_product(op->node->op) || op->cost.matrix < NOTICEABLE * r->estimate.cost.seconds) return;
+  if (!op_is_product(op->node->op) || op->cost.matrix < NOTICEABLE * r->estimate.cost.seconds)
+    return;
   Product p = product_of(chip, op->node);
   double filled = product_flops(p) / product_padded_flops(chip, p);
   if (filled <= 2.0 / 3)

@@ -3,7 +3,6 @@
 #include "passes/trips.h"
 #include "spmd/flatten.h"
 #include "spmd/rules.h"
-#include "tpu/lower.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -35,13 +34,11 @@ static Dim *root_of(Dim *dim) {
   return dim;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 static void join(Dim *a, Dim *b) {
   a = root_of(a);
   b = root_of(b);
   if (a == b) return;
-  a->axis.divisor = common_divisor(a->axis.divisor, b->axis.divisor);
+  a->axis.divisor = gcd64(a->axis.divisor, b->axis.divisor);
   b->parent = a;
 }
 
@@ -202,7 +199,7 @@ ProgramAxes find_axes(const Module *module) {
   ProgramAxes found = {entry, axes_of_ports(arena, dims, entry->parameters),
                        axes_of_ports(arena, dims, entry->results)};
   EACH (site, f.sites) {
-    if (!is_product(site->node->op)) continue;
+    if (!op_is_product(site->node->op)) continue;
     Axes result = axes_of(arena, site->dims, site->node);
     PUSH(arena, &found.products, (ProductAxes){weigh_product(arena, *site), result});
   }

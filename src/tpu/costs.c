@@ -1,6 +1,5 @@
 #include "tpu/costs.h"
 
-#include "tpu/lower.h"
 #include "tpu/network.h"
 #include "tpu/overlap.h"
 #include "tpu/phrases.h"
@@ -15,9 +14,7 @@
 void note_unknown(Costing *costing, const Node *node, const char *text) {
   Arena *arena = costing->module->arena;
   const char *note = with_source(arena, node->source, text);
-  void **slot = table_slot(arena, &costing->noted, note, strlen(note));
-  if (!*slot) PUSH(arena, &costing->unknowns, note);
-  *slot = costing;
+  if (table_add(arena, &costing->noted, note, strlen(note))) PUSH(arena, &costing->unknowns, note);
 }
 
 const char *node_name(const Node *node) {
@@ -68,7 +65,7 @@ static Work step_work(const Chip *chip, const Step *step) {
   Work work = {.matrix_rate = chip->bf16_rate, .vector_ops = step->vector_ops};
   work.hbm_reads = hbm_traffic(&work, step->reads);
   work.hbm_writes = hbm_traffic(&work, step->writes);
-  if (step->kind != STEP_KERNEL || !is_product(step->node->op)) return work;
+  if (step->kind != STEP_KERNEL || !op_is_product(step->node->op)) return work;
   Product product = product_of(chip, step->node);
   work.flops = product_flops(product);
   if (!product_uses_matrix_unit(product)) return work;

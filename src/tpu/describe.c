@@ -1,7 +1,7 @@
 #include "tpu/describe.h"
 
+#include "formats/json.h"
 #include "tpu/chip_fields.h"
-#include "tpu/json.h"
 #include "tpu/phrases.h"
 
 static void write_types(Text *text, const Chip *chip) {
@@ -58,49 +58,45 @@ const char *slice_text(Arena *arena, const Slice *slice) {
   return text_string(&text);
 }
 
-static void put_chip(Text *json, const Chip *chip) {
-  put_open(json, "chip", '{');
-  put_string(json, "name", chip->name);
-  put_string(json, "kind", chip->kind);
+static void put_chip(Json json, const Chip *chip) {
+  Json fields = put_object(json, "chip");
+  put_string(fields, "name", chip->name);
+  put_string(fields, "kind", chip->kind);
   for (const ChipField *field = chip_fields; field->name; field++)
-    put_number(json, field->name, chip_get(chip, field));
-  put_close(json, '}');
-  put_open(json, "types", '[');
+    put_number(fields, field->name, chip_get(chip, field));
+  Json types = put_array(json, "types");
   for (Dtype dtype = DTYPE_PRED; dtype < DTYPE_COUNT; dtype++)
-    if (tpu_has_dtype(dtype)) put_string(json, NULL, dtype_name(dtype));
-  put_close(json, ']');
+    if (tpu_has_dtype(dtype)) put_string(types, NULL, dtype_name(dtype));
 }
 
-static void put_devices(Text *json, const Slice *slice) {
-  put_open(json, "devices", '[');
+static void put_devices(Json json, const Slice *slice) {
+  Json devices = put_array(json, "devices");
   for (int id = 0; id < slice->device_count; id++) {
     Place place = slice_place(slice, id);
-    put_open(json, NULL, '{');
-    put_number(json, "slice", place.slice);
-    put_number(json, "chip", place.chip);
-    put_ints(json, "coords", INTS(place.coords[0], place.coords[1], place.coords[2]));
-    put_number(json, "core_on_chip", place.core_on_chip);
-    put_close(json, '}');
+    Json device = put_object(devices, NULL);
+    put_number(device, "slice", place.slice);
+    put_number(device, "chip", place.chip);
+    put_ints(device, "coords", INTS(place.coords[0], place.coords[1], place.coords[2]));
+    put_number(device, "core_on_chip", place.core_on_chip);
   }
-  put_close(json, ']');
+}
+
+static void put_slice(Json json, const void *context) {
+  const Slice *slice = context;
+  put_string(json, "name", slice->name);
+  put_bool(json, "virtual", true);
+  put_string(json, "topology", slice->topology);
+  put_ints(json, "dims", INTS(slice->dims[0], slice->dims[1], slice->dims[2]));
+  put_ints(json, "wraps", INTS(slice->wraps[0], slice->wraps[1], slice->wraps[2]));
+  put_number(json, "slices", slice->slice_count);
+  put_number(json, "chips", slice->chip_count);
+  put_number(json, "cores", slice->chip_count * slice->chip.cores_per_chip);
+  put_chip(json, &slice->chip);
+  put_devices(json, slice);
+  Json links = put_array(json, "links");
+  EACH (link, slice->links) put_ints(links, NULL, INTS(link->from, link->to));
 }
 
 const char *slice_json(Arena *arena, const Slice *slice) {
-  Text json = {arena};
-  put_open(&json, NULL, '{');
-  put_string(&json, "name", slice->name);
-  put_bool(&json, "virtual", true);
-  put_string(&json, "topology", slice->topology);
-  put_ints(&json, "dims", INTS(slice->dims[0], slice->dims[1], slice->dims[2]));
-  put_ints(&json, "wraps", INTS(slice->wraps[0], slice->wraps[1], slice->wraps[2]));
-  put_number(&json, "slices", slice->slice_count);
-  put_number(&json, "chips", slice->chip_count);
-  put_number(&json, "cores", slice->chip_count * slice->chip.cores_per_chip);
-  put_chip(&json, &slice->chip);
-  put_devices(&json, slice);
-  put_open(&json, "links", '[');
-  EACH (link, slice->links) put_ints(&json, NULL, INTS(link->from, link->to));
-  put_close(&json, ']');
-  put_close(&json, '}');
-  return text_string(&json);
+  return write_json(arena, put_slice, slice).at;
 }

@@ -60,7 +60,7 @@ static Paths list_paths(Arena *arena, const char *folder, const char *pattern) {
   if (glob(text_string(&whole), 0, NULL, &listing.found)) return listing.paths;
   sy_status status = arena_guard(arena, keep_paths, &listing);
   globfree(&listing.found);
-  if (status) arena_raise(arena, status);
+  arena_require(arena, status);
   return listing.paths;
 }
 
@@ -159,17 +159,18 @@ void keep_libtpu_offline(Arena *arena) {
 
 // The library
 
-static const char *first_in(Arena *arena, const char *folder, const char *pattern) {
+// One of the paths that match, or NULL.
+static const char *find_in(Arena *arena, const char *folder, const char *pattern) {
   Paths paths = folder ? list_paths(arena, folder, pattern) : (Paths){0};
   return paths.count ? paths.at[paths.count - 1] : NULL;
 }
 
 // The same for each folder of a variable such as PATH.
-static const char *first_in_list(Arena *arena, const char *name, const char *pattern) {
+static const char *find_in_list(Arena *arena, const char *name, const char *pattern) {
   char *rest = variable(name) ? arena_format(arena, "%s", variable(name)) : NULL;
   const char *found = NULL;
   for (const char *folder; !found && (folder = strsep(&rest, ":"));)
-    if (*folder) found = first_in(arena, folder, pattern);
+    if (*folder) found = find_in(arena, folder, pattern);
   return found;
 }
 
@@ -179,8 +180,8 @@ static const char *beside_us(Arena *arena) {
   const char *slash =
       dladdr(pci_ids, &self) && self.dli_fname ? strrchr(self.dli_fname, '/') : NULL;
   if (!slash) return NULL;
-  return first_in(arena, arena_string(arena, self.dli_fname, (size_t)(slash - self.dli_fname)),
-                  "../libtpu/libtpu.so");
+  return find_in(arena, arena_string(arena, self.dli_fname, (size_t)(slash - self.dli_fname)),
+                 "../libtpu/libtpu.so");
 }
 
 #define IN_PREFIX "lib/python3*/*-packages/libtpu/libtpu.so"
@@ -197,9 +198,9 @@ const char *find_libtpu(Arena *arena) {
   const char *found = variable("TPU_LIBRARY_PATH");
   if (!found) found = beside_us(arena);
   for (int i = 0; !found && i < COUNT_OF(places); i++)
-    found = first_in_list(arena, places[i].variable, places[i].pattern);
+    found = find_in_list(arena, places[i].variable, places[i].pattern);
   for (int i = 0; !found && i < COUNT_OF(system_places); i++)
-    found = first_in(arena, root(), system_places[i]);
+    found = find_in(arena, root(), system_places[i]);
   return found;
 }
 

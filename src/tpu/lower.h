@@ -4,10 +4,6 @@
 #include "graph/graph.h"
 #include "tpu/chip.h"
 
-static inline bool is_product(Op op) {
-  return op == OP_DOT || op == OP_RAGGED_DOT || op == OP_CONVOLUTION;
-}
-
 // How many bf16 passes a product of real floats takes: from 1 to 6, by its precisions.
 int matrix_passes(const Node *product);
 

@@ -50,7 +50,7 @@ static double spare_bytes(const Chip *chip) {
 static double prefetch_argument(const Chip *chip, Schedule schedule) {
   Store *largest = NULL;
   EACH (step, schedule.steps) {
-    if (step->kind != STEP_KERNEL || !is_product(step->node->op) ||
+    if (step->kind != STEP_KERNEL || !op_is_product(step->node->op) ||
         !product_uses_matrix_unit(product_of(chip, step->node)))
       continue;
     EACH (read, step->reads)
@@ -195,11 +195,10 @@ static Summary *summarise_with(Walk *walk, const Function *function, const Port 
 }
 
 static const Summary *summarise(Walk *walk, const Function *function, bool is_loop_body) {
-  const void *key = (const void *)&function;
-  Summary *s = table_get(&walk->summaries, key, sizeof(Function *));
+  Summary *s = table_get_by_address(&walk->summaries, function);
   if (s) return s;
   s = summarise_with(walk, function, NULL, is_loop_body);
-  *table_slot(walk->costing.module->arena, &walk->summaries, key, sizeof(Function *)) = s;
+  *table_slot_by_address(walk->costing.module->arena, &walk->summaries, function) = s;
   return s;
 }
 

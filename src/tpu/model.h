@@ -27,8 +27,8 @@ typedef struct {
 // Each unit's time is how long it is busy. They overlap, so `seconds` is less than their sum.
 typedef struct {
   double seconds, matrix, vector, hbm, link, launch;
-  double network,
-      host; // The part of `link` that is between slices; and copies to or from the host.
+  double network;             // The part of `link` that is between slices.
+  double host;                // Copies to or from the host.
   double flops, padded_flops; // Of products; the second with the matrix unit's padding and passes.
   double hbm_bytes, link_bytes;
 } Cost;

@@ -1,6 +1,6 @@
 // A gather's data enters each chip through the links that lead to the rest of its group, so the
 // chip with the fewest sets the pace: one for a line, two for a ring, six for a 3-D torus. All the
-// groups of a collective are taken to be like the first.
+// groups of a collective are taken to be like the largest.
 #include "tpu/network.h"
 
 #include "tpu/tiles.h"
@@ -138,13 +138,22 @@ static Transfer permute_transfer(const Module *module, const Slice *slice, const
   return transfer;
 }
 
+// Without the padding of a short group. Empty if the op lists none.
+static Ints largest_group(const Node *node) {
+  Ints members = node_ints(node, ATTR_GROUPS), largest = NO_INTS;
+  int width = (int)node_int(node, ATTR_GROUP_SIZE);
+  for (int first = 0; first < members.count && largest.count < width; first += width) {
+    Ints group = {members.at + first, width};
+    while (group.count && group.at[group.count - 1] == -1) group.count--;
+    if (group.count > largest.count) largest = group;
+  }
+  return largest;
+}
+
 // Within each slice first; what must cross between slices is by then spread over a slice's members.
 static Transfer group_transfer(const Module *module, const Slice *slice, const Node *node) {
   const Chip *chip = &slice->chip;
-  Ints groups = node_ints(node, ATTR_GROUPS);
-  Ints first = {groups.at, groups.count ? (int)node_int(node, ATTR_GROUP_SIZE) : 0};
-  while (first.count && first.at[first.count - 1] == -1) first.count--; // A short group's padding.
-  Ints devices = devices_of(module, node, first), local = {0};
+  Ints devices = devices_of(module, node, largest_group(node)), local = {0};
   Place origin = slice_place(slice, (int)devices.at[0]);
   double on_chip = 0;
   EACH (device, devices) {

@@ -1,12 +1,12 @@
 #include "tpu/overlap.h"
 
-#include "tpu/lower.h"
 #include "tpu/tuning.h"
 
 #include <math.h>
 
 static bool is_heavy(const Node *node) {
-  return is_product(node->op) || node->op == OP_WHILE || node->op == OP_CALL || node->op == OP_CASE;
+  return op_is_product(node->op) || node->op == OP_WHILE || node->op == OP_CALL ||
+         node->op == OP_CASE;
 }
 
 // An activation links one trip's products to the next's. A counter does not, nor does an array

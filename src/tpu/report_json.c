@@ -1,6 +1,6 @@
+#include "formats/json.h"
 #include "graph/sharding.h"
 #include "tpu/costs.h"
-#include "tpu/json.h"
 #include "tpu/phrases.h"
 #include "tpu/report.h"
 #include "tpu/tiles.h"
@@ -8,7 +8,7 @@
 // Neighbouring ops share an entry of the timeline, so that it has no more than this.
 enum { MOST_SPANS = 2000, LISTED_BUFFERS = 20 };
 
-static void put_cost(Text *json, Cost cost) {
+static void put_cost(Json json, Cost cost) {
   put_number(json, "seconds", cost.seconds);
   put_number(json, "matrix_seconds", cost.matrix);
   put_number(json, "vector_seconds", cost.vector);
@@ -22,16 +22,15 @@ static void put_cost(Text *json, Cost cost) {
   put_number(json, "interconnect_bytes", cost.link_bytes);
 }
 
-static void put_op(Text *json, const OpCost *op) {
-  put_open(json, NULL, '{');
-  put_string(json, "op", op->name);
-  put_string(json, "shape", op_shape_text(json->arena, op));
-  put_string(json, "source", source_phrase(json->arena, op->node->source));
-  put_string(json, "bound", cost_bound(op->cost));
-  put_number(json, "runs", op->runs);
-  put_cost(json, op->cost);
-  if (op->hbm_in_use) put_number(json, "hbm_bytes", (double)op->hbm_in_use);
-  put_close(json, '}');
+static void put_op(Json json, const OpCost *op) {
+  Json entry = put_object(json, NULL);
+  put_string(entry, "op", op->name);
+  put_string(entry, "shape", op_shape_text(json.arena, op));
+  put_string(entry, "source", source_phrase(json.arena, op->node->source));
+  put_string(entry, "bound", cost_bound(op->cost));
+  put_number(entry, "runs", op->runs);
+  put_cost(entry, op->cost);
+  if (op->hbm_in_use) put_number(entry, "hbm_bytes", (double)op->hbm_in_use);
 }
 
 // A span goes by the name of its costliest op.
@@ -47,58 +46,52 @@ static OpCost join_ops(const OpCost *ops, int count) {
   return (OpCost){span.name, span.node, span.runs, sum, in_use};
 }
 
-static void put_ops(Text *json, const char *key, OpCosts ops) {
+static void put_ops(Json json, const char *key, OpCosts ops) {
   int width = (int)ceil_div(ops.count, MOST_SPANS);
-  put_open(json, key, '[');
+  Json list = put_array(json, key);
   for (int i = 0; i < ops.count; i += width) {
     OpCost span = join_ops(ops.at + i, (int)min64(width, ops.count - i));
-    put_op(json, &span);
+    put_op(list, &span);
   }
-  put_close(json, ']');
 }
 
-static void put_buffers(Text *json, HbmBuffers buffers) {
-  put_open(json, "largest_buffers", '[');
+static void put_buffers(Json json, HbmBuffers buffers) {
+  Json list = put_array(json, "largest_buffers");
   for (int i = 0; i < min64(buffers.count, LISTED_BUFFERS); i++) {
     const HbmBuffer *buffer = &buffers.at[i];
-    put_open(json, NULL, '{');
-    put_string(json, "role", role_name(buffer->role));
-    put_string(json, "name", buffer->name);
-    put_string(json, "shape", shape_text(json->arena, buffer->shape));
-    put_string(json, "source", source_phrase(json->arena, buffer->source));
-    put_number(json, "bytes", (double)buffer->bytes);
-    put_number(json, "unpadded_bytes", (double)unpadded_bytes(buffer->shape));
-    put_close(json, '}');
+    Json entry = put_object(list, NULL);
+    put_string(entry, "role", role_name(buffer->role));
+    put_string(entry, "name", buffer->name);
+    put_string(entry, "shape", shape_text(json.arena, buffer->shape));
+    put_string(entry, "source", source_phrase(json.arena, buffer->source));
+    put_number(entry, "bytes", (double)buffer->bytes);
+    put_number(entry, "unpadded_bytes", (double)unpadded_bytes(buffer->shape));
   }
-  put_close(json, ']');
 }
 
-static void put_arguments(Text *json, const Report *r) {
-  put_open(json, "arguments", '[');
+static void put_arguments(Json json, const Report *r) {
+  Json list = put_array(json, "arguments");
   for (int i = 0; i < r->whole->entry->parameters.count; i++) {
     const Port *port = &r->local->parameters[i];
     Shape shape = r->whole->entry->parameters.at[i]->shape;
     Ints cuts = ints_filled(r->arena, shape.dims.count, 1);
     for (int dim = 0; port->sharding && dim < port->sharding->dims.count; dim++)
       cuts.at[dim] = mesh_axes_size(port->sharding->dims.at[dim].axes);
-    put_open(json, NULL, '{');
-    put_string(json, "name", port->name ? port->name : arena_format(r->arena, "%d", i));
-    put_string(json, "shape", shape_text(r->arena, shape));
-    put_string(json, "shard", shape_text(r->arena, r->local->entry->parameters.at[i]->shape));
-    put_ints(json, "shards", cuts);
-    put_number(json, "copies", (double)r->device_count / (double)ints_product(cuts));
-    put_close(json, '}');
+    Json entry = put_object(list, NULL);
+    put_string(entry, "name", port->name ? port->name : arena_format(r->arena, "%d", i));
+    put_string(entry, "shape", shape_text(r->arena, shape));
+    put_string(entry, "shard", shape_text(r->arena, r->local->entry->parameters.at[i]->shape));
+    put_ints(entry, "shards", cuts);
+    put_number(entry, "copies", (double)r->device_count / (double)ints_product(cuts));
   }
-  put_close(json, ']');
 }
 
-static void put_notes(Text *json, const char *key, Notes notes) {
-  put_open(json, key, '[');
-  EACH (note, notes) put_string(json, NULL, *note);
-  put_close(json, ']');
+static void put_notes(Json json, const char *key, Notes notes) {
+  Json list = put_array(json, key);
+  EACH (note, notes) put_string(list, NULL, *note);
 }
 
-static void put_memory(Text *json, const Report *r) {
+static void put_memory(Json json, const Report *r) {
   put_number(json, "hbm_bytes", (double)r->estimate.hbm.peak);
   put_bool(json, "fits", r->fits);
   put_number(json, "hbm_limit", (double)r->slice->chip.usable_hbm_bytes);
@@ -110,25 +103,24 @@ static void put_memory(Text *json, const Report *r) {
   put_number(json, "smem_bytes", (double)r->estimate.smem_bytes);
 }
 
-const char *report_json(const Report *r) {
-  Text json = {r->arena};
-  put_open(&json, NULL, '{');
-  put_bool(&json, "modelled", true);
-  put_string(&json, "program", r->whole->name);
-  put_string(&json, "device", r->slice->name);
-  put_number(&json, "device_count", r->device_count);
-  put_cost(&json, r->estimate.cost);
-  put_number(&json, "flop_utilization", r->flop_utilization);
-  if (r->slice->chip.watts > 0) put_number(&json, "joules", r->joules);
-  put_memory(&json, r);
-  put_number(&json, "peak_flop_rate", r->slice->chip.bf16_rate);
-  put_number(&json, "peak_hbm_rate", r->slice->chip.hbm_rate);
-  put_notes(&json, "unknowns", r->estimate.unknowns);
-  put_notes(&json, "advice", r->advice);
-  put_ops(&json, "costliest_ops", r->costliest);
-  put_buffers(&json, r->estimate.hbm.buffers);
-  put_arguments(&json, r);
-  put_ops(&json, "timeline", r->estimate.ops);
-  put_close(&json, '}');
-  return text_string(&json);
+static void put_report(Json json, const void *context) {
+  const Report *r = context;
+  put_bool(json, "modelled", true);
+  put_string(json, "program", r->whole->name);
+  put_string(json, "device", r->slice->name);
+  put_number(json, "device_count", r->device_count);
+  put_cost(json, r->estimate.cost);
+  put_number(json, "flop_utilization", r->flop_utilization);
+  if (r->slice->chip.watts > 0) put_number(json, "joules", r->joules);
+  put_memory(json, r);
+  put_number(json, "peak_flop_rate", r->slice->chip.bf16_rate);
+  put_number(json, "peak_hbm_rate", r->slice->chip.hbm_rate);
+  put_notes(json, "unknowns", r->estimate.unknowns);
+  put_notes(json, "advice", r->advice);
+  put_ops(json, "costliest_ops", r->costliest);
+  put_buffers(json, r->estimate.hbm.buffers);
+  put_arguments(json, r);
+  put_ops(json, "timeline", r->estimate.ops);
 }
+
+const char *report_json(const Report *r) { return write_json(r->arena, put_report, r).at; }

@@ -5,7 +5,6 @@
 #include "tpu/schedule.h"
 
 #include "passes/expand.h"
-#include "tpu/lower.h"
 #include "tpu/products.h"
 #include "tpu/tiles.h"
 
@@ -95,7 +94,8 @@ static void take_input(Fuser *f, Candidate *c, const Node *input, double share) 
 }
 
 static bool joins_producer(const Fuser *f, const Candidate *c) {
-  if (c->ready == BEFORE_STEPS || !c->step.elements || is_product(c->step.node->op)) return false;
+  if (c->ready == BEFORE_STEPS || !c->step.elements || op_is_product(c->step.node->op))
+    return false;
   assert(f->schedule.steps.at);
   if (f->schedule.steps.at[c->ready].elements != c->step.elements) return false;
   EACH (read, c->step.reads)
@@ -339,7 +339,7 @@ static void add_node(Fuser *f, const Node *node) {
   if (renames(f, node)) {
     const Value *input = &f->values[node_operand(node, 0)->id];
     bind(f, node, input->store, input->ready);
-  } else if (is_product(node->op)) {
+  } else if (op_is_product(node->op)) {
     fuse_product(f, node);
   } else if (node->op == OP_UPDATE_SLICE || node->op == OP_SCATTER) {
     fuse_update(f, node);
@@ -383,7 +383,7 @@ static void count_users(Fuser *f, const Function *function) {
 
 // A loop over elements may write a result over an operand of its size that it is the last to read.
 static void overwrite_operands(Step *step, int index) {
-  if (step->kind != STEP_KERNEL || !step->elements || is_product(step->node->op)) return;
+  if (step->kind != STEP_KERNEL || !step->elements || op_is_product(step->node->op)) return;
   EACH (write, step->writes) {
     if (write->store->born != index || !store_is_real(write->store) || write->store->is_result)
       continue;

@@ -1,4 +1,4 @@
-#include "tpu/json.h"
+#include "formats/json.h"
 #include "tpu/phrases.h"
 #include "tpu/search.h"
 
@@ -60,47 +60,48 @@ const char *plans_text(Arena *arena, ShardingPlans plans, const Slice *slice) {
   return text_string(&text);
 }
 
-static void put_specs(Text *json, const char *key, const char **specs, int count) {
-  put_open(json, key, '[');
-  for (int i = 0; i < count; i++) put_string(json, NULL, specs[i]);
-  put_close(json, ']');
+static void put_specs(Json json, const char *key, const char **specs, int count) {
+  Json list = put_array(json, key);
+  for (int i = 0; i < count; i++) put_string(list, NULL, specs[i]);
 }
 
-static void put_activations(Text *json, const ShardingPlan *plan) {
-  put_open(json, "activation_specs", '[');
+static void put_activations(Json json, const ShardingPlan *plan) {
+  Json list = put_array(json, "activation_specs");
   EACH (activation, plan->activations) {
-    put_open(json, NULL, '{');
-    put_ints(json, "shape", activation->shape.dims);
-    put_string(json, "spec", activation->spec);
-    put_string(json, "source", source_phrase(json->arena, activation->source));
-    put_close(json, '}');
+    Json entry = put_object(list, NULL);
+    put_ints(entry, "shape", activation->shape.dims);
+    put_string(entry, "spec", activation->spec);
+    put_string(entry, "source", source_phrase(json.arena, activation->source));
   }
-  put_close(json, ']');
+}
+
+static void put_plan(Json json, const ShardingPlan *plan) {
+  Json mesh = put_object(json, "mesh");
+  put_number(mesh, "data", plan->mesh[MESH_DATA]);
+  put_number(mesh, "fsdp", plan->mesh[MESH_FSDP]);
+  put_number(mesh, "tensor", plan->mesh[MESH_TENSOR]);
+  put_number(json, "seconds", plan->seconds);
+  put_number(json, "hbm_bytes", (double)plan->hbm_bytes);
+  put_bool(json, "fits", plan->fits);
+  put_number(json, "unknown_count", plan->unknown_count);
+  put_specs(json, "in_specs", plan->parameter_specs, plan->module.entry->parameters.count);
+  put_specs(json, "out_specs", plan->result_specs, plan->module.entry->results.count);
+  put_activations(json, plan);
+}
+
+typedef struct {
+  ShardingPlans plans;
+  const Slice *slice;
+} Findings;
+
+static void put_findings(Json json, const void *context) {
+  const Findings *found = context;
+  put_bool(json, "modelled", true);
+  put_string(json, "device", found->slice->name);
+  Json list = put_array(json, "plans");
+  EACH (plan, found->plans) put_plan(put_object(list, NULL), plan);
 }
 
 const char *plans_json(Arena *arena, ShardingPlans plans, const Slice *slice) {
-  Text json = {arena};
-  put_open(&json, NULL, '{');
-  put_bool(&json, "modelled", true);
-  put_string(&json, "device", slice->name);
-  put_open(&json, "plans", '[');
-  EACH (plan, plans) {
-    put_open(&json, NULL, '{');
-    put_open(&json, "mesh", '{');
-    put_number(&json, "data", plan->mesh[MESH_DATA]);
-    put_number(&json, "fsdp", plan->mesh[MESH_FSDP]);
-    put_number(&json, "tensor", plan->mesh[MESH_TENSOR]);
-    put_close(&json, '}');
-    put_number(&json, "seconds", plan->seconds);
-    put_number(&json, "hbm_bytes", (double)plan->hbm_bytes);
-    put_bool(&json, "fits", plan->fits);
-    put_number(&json, "unknown_count", plan->unknown_count);
-    put_specs(&json, "in_specs", plan->parameter_specs, plan->module.entry->parameters.count);
-    put_specs(&json, "out_specs", plan->result_specs, plan->module.entry->results.count);
-    put_activations(&json, plan);
-    put_close(&json, '}');
-  }
-  put_close(&json, ']');
-  put_close(&json, '}');
-  return text_string(&json);
+  return write_json(arena, put_findings, &(Findings){plans, slice}).at;
 }

@@ -163,6 +163,6 @@ Slice *slice_from_file(Arena *arena, const char *path) {
     fail(arena, SY_INVALID_ARGUMENT, "%s:%d:%d: %s", path, error.line, error.column, error.text);
   sy_status status = arena_guard(arena, read_slice, &(Reading){arena, root, slice});
   json_decref(root);
-  if (status) arena_raise(arena, status);
+  arena_require(arena, status);
   return slice;
 }

@@ -43,7 +43,9 @@ static void expect_refusal(Bytes text, const char *start) {
 static void errors_name_the_place_and_the_cause(void **state) {
   (void)state;
   static const char *const cases[][2] = {
-      {"", "p.mlir: expected a function @main, or the name of the one to run, found no function"},
+      {"", "p.mlir: the program is empty"},
+      {"// Nothing",
+       "p.mlir: expected a function @main, or the name of the one to run, found no function"},
       {MAIN("%y = stablehlo.abs %z : tensor<2xf32>"),
        "p.mlir:2:20: expected a value that has been defined, found %z"},
       {MAIN("%x = stablehlo.abs %x : tensor<2xf32>"), "p.mlir:2:1: expected a new name, found %x"},

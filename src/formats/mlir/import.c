@@ -8,10 +8,6 @@
 
 #include <string.h>
 
-static void append(Arena *arena, Nodes *nodes, Nodes more) {
-  EACH (node, more) PUSH(arena, nodes, *node);
-}
-
 // Whether it is a constant, or a constant after a few broadcasts, reshapes and conversions.
 static bool is_constant(const Node *node) {
   enum { MOST_STEPS = 4 };
@@ -34,13 +30,13 @@ static Node *clone(Builder *b, const Node *node) {
 static void borrow(ImportScope *scope, const MlirValue *value, Nodes nodes) {
   Arena *arena = scope->builder.arena;
   void *kept = arena_copy(arena, &nodes, sizeof nodes);
-  *table_slot(arena, &scope->borrowed, (const void *)&value, sizeof(MlirValue *)) = kept;
+  *table_slot_by_address(arena, &scope->borrowed, value) = kept;
 }
 
 static Nodes nodes_of(ImportScope *scope, const MlirValue *value) {
   Builder *b = &scope->builder;
   if (value->owner == b->function) return value->nodes;
-  const Nodes *borrowed = table_get(&scope->borrowed, (const void *)&value, sizeof(MlirValue *));
+  const Nodes *borrowed = table_get_by_address(&scope->borrowed, value);
   if (borrowed) return *borrowed;
   if (!value->owner)
     fail_at(b->arena, b->source, SY_INVALID_ARGUMENT, "a value is used before it is defined");
@@ -48,14 +44,14 @@ static Nodes nodes_of(ImportScope *scope, const MlirValue *value) {
     fail_at(b->arena, b->source, SY_UNIMPLEMENTED,
             "expected an argument of this region or a constant, found a value computed outside it; "
             "only while, if and case may capture values");
-  Nodes nodes = nodes_copy(b->arena, NODES(clone(b, value->nodes.at[0])));
+  Nodes nodes = nodes_of_one(b->arena, clone(b, value->nodes.at[0]));
   borrow(scope, value, nodes);
   return nodes;
 }
 
 static Nodes flatten(ImportScope *scope, MlirValues values) {
   Nodes nodes = {0};
-  EACH (value, values) append(scope->builder.arena, &nodes, nodes_of(scope, *value));
+  EACH (value, values) nodes_append(scope->builder.arena, &nodes, nodes_of(scope, *value));
   return nodes;
 }
 
@@ -184,7 +180,8 @@ static Nodes annotate_ports(ImportScope *scope, const MlirOp *op, const char *li
   for (int i = 0; i < values.count; i++) {
     Nodes own =
         nodes_range(nodes, annotated.count, annotated.count + values.at[i]->type->leaves.count);
-    append(im.arena, &annotated, build_annotated(im.b, own, import_port_annotations(&im, list, i)));
+    nodes_append(im.arena, &annotated,
+                 build_annotated(im.b, own, import_port_annotations(&im, list, i)));
   }
   return annotated;
 }
@@ -229,7 +226,7 @@ static Function *import_region(Import *im, int index, const char *name, MlirValu
   bind(b, region->arguments, add_parameters(b, region->arguments));
   EACH (value, captured) borrow(&scope, *value, add_parameters(b, (MlirValues){value, 1}));
   Nodes results = import_body(&scope, region);
-  if (hands_on) append(b->arena, &results, flatten(&scope, captured));
+  if (hands_on) nodes_append(b->arena, &results, flatten(&scope, captured));
   return builder_finish(b, results);
 }
 
@@ -268,10 +265,8 @@ static void find_captures(Captures *captures, const MlirOp *outer) {
     EACH (op, region->ops) {
       EACH (operand, (*op)->operands) {
         if (!(*operand)->owner || is_cloned(*operand)) continue;
-        void **slot =
-            table_slot(captures->arena, &captures->seen, (void *)operand, sizeof(MlirValue *));
-        if (!*slot) PUSH(captures->arena, &captures->values, *operand);
-        *slot = *operand;
+        if (table_add_address(captures->arena, &captures->seen, *operand))
+          PUSH(captures->arena, &captures->values, *operand);
       }
       find_captures(captures, *op);
     }
@@ -282,7 +277,7 @@ static void find_captures(Captures *captures, const MlirOp *outer) {
 static MlirValues pass_captures(Import *im) {
   Captures captures = {im->arena};
   find_captures(&captures, im->op);
-  append(im->arena, &im->operands, flatten(im->scope, captures.values));
+  nodes_append(im->arena, &im->operands, flatten(im->scope, captures.values));
   return captures.values;
 }
 

@@ -1,6 +1,9 @@
 // From an op's MLIR attributes to those of its node.
 #include "formats/mlir/importer.h"
 
+#include "formats/mlir/spellings.h"
+#include "formats/required.h"
+
 #include <string.h>
 
 void import_fail(const Import *im, sy_code code, const char *format, ...) {
@@ -60,15 +63,6 @@ Ints import_ints(const Import *im, const char *name, const MlirAttr *attr) {
   return ints;
 }
 
-const Words MLIR_WORDS[ATTR_KEY_COUNT] = {
-    [ATTR_DIRECTION] = {"EQ", "NE", "GE", "GT", "LE", "LT"},
-    [ATTR_PRECISION] = {"DEFAULT", "HIGH", "HIGHEST"},
-    [ATTR_FFT_TYPE] = {"FFT", "IFFT", "RFFT", "IRFFT"},
-    [ATTR_TRANSPOSE] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"},
-    [ATTR_DISTRIBUTION] = {"UNIFORM", "NORMAL"},
-    [ATTR_ALGORITHM] = {"DEFAULT", "THREE_FRY", "PHILOX"},
-};
-
 static int64_t to_case(const Import *im, const char *name, const MlirAttr *attr, Words words) {
   for (int i = 0; attr && words[i]; i++)
     if (!strcmp(words[i], attr->text.at)) return i;
@@ -85,24 +79,9 @@ static Ints to_precisions(const Import *im, const char *name, const MlirAttr *at
   return ints_all_equal(precisions, PRECISION_DEFAULT) ? NO_INTS : precisions;
 }
 
-// Whether leaving it out is a mistake that would otherwise pass for a zero.
-static bool is_required(Op op, AttrKey key) {
-  switch (key) {
-  case ATTR_AXIS: return op != OP_SORT;
-  case ATTR_AXES: return op == OP_REDUCE || op == OP_REVERSE;
-  case ATTR_CONCAT_AXIS:
-  case ATTR_COUNT:
-  case ATTR_EPSILON:
-  case ATTR_EXPONENT_BITS:
-  case ATTR_MANTISSA_BITS:
-  case ATTR_NAME: return true;
-  default: return MLIR_WORDS[key][0] && key != ATTR_PRECISION;
-  }
-}
-
 static void add_spelled(const Import *im, Attrs *attrs, AttrKey key, const char *name) {
-  const MlirAttr *value =
-      is_required(im->target, key) ? import_required(im, name) : import_attr(im, name);
+  bool is_required = attr_is_required(im->target, key) || key == ATTR_TRANSPOSE;
+  const MlirAttr *value = is_required ? import_required(im, name) : import_attr(im, name);
   if (!value) return;
   Attr attr = {key};
   switch (attr_form(key)) {
@@ -133,20 +112,11 @@ static void add_padding(const Import *im, Attrs *attrs) {
   PUSH(im->arena, attrs, (Attr){ATTR_PAD_HIGH, .ints = high});
 }
 
-const ConvolutionAxes CONVOLUTION_AXES[3] = {
-    {ATTR_INPUT_AXES, "input_batch_dimension", "input_feature_dimension",
-     "input_spatial_dimensions"},
-    {ATTR_KERNEL_AXES, "kernel_output_feature_dimension", "kernel_input_feature_dimension",
-     "kernel_spatial_dimensions"},
-    {ATTR_OUTPUT_AXES, "output_batch_dimension", "output_feature_dimension",
-     "output_spatial_dimensions"},
-};
-
 static void add_convolution_axes(const Import *im, Attrs *attrs) {
   for (int i = 0; i < COUNT_OF(CONVOLUTION_AXES); i++) {
     const ConvolutionAxes *names = &CONVOLUTION_AXES[i];
-    Ints lettered = INTS(import_int(im, names->first, 0), import_int(im, names->second, 0));
-    Ints spatial = import_ints(im, names->spatial, import_attr(im, names->spatial));
+    Ints lettered = INTS(import_int(im, names->fields[0], 0), import_int(im, names->fields[1], 0));
+    Ints spatial = import_ints(im, names->spatial_field, import_attr(im, names->spatial_field));
     PUSH(im->arena, attrs, (Attr){names->key, .ints = ints_join(im->arena, lettered, spatial)});
   }
 }

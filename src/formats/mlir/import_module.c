@@ -50,7 +50,7 @@ static void note_callees(Arena *arena, const MlirOp *op, Table *called) {
     const MlirAttr *attr = mlir_find(op->attrs, keys[i]);
     if (!attr) continue;
     MlirAttrs names = attr->kind == MLIR_ARRAY ? attr->items : (MlirAttrs){&attr, 1};
-    EACH (name, names) *table_slot(arena, called, (*name)->text.at, (*name)->text.size) = called;
+    EACH (name, names) table_add(arena, called, (*name)->text.at, (*name)->text.size);
   }
   EACH (region, op->regions)
     EACH (inner, region->ops) note_callees(arena, *inner, called);
@@ -152,7 +152,7 @@ static void import_ports(Importer *importer, Module *module, const MlirOp *funct
   for (int i = 0; i < results.count; i++) {
     const MlirAttr *attrs = mlir_item(mlir_find(function->attrs, "res_attrs"), i);
     Port port = {string_or_null(mlir_field(attrs, "jax.result_info")), .alias = NO_ALIAS};
-    PUSH(arena, &first_leaves, next - module->results);
+    PUSH(arena, &first_leaves, results.at[i]->leaves.count ? next - module->results : NO_ALIAS);
     next = fill_ports(&im, next, results.at[i], port, attrs,
                       import_port_annotations(&im, "res_attrs", i));
   }

@@ -16,7 +16,7 @@ Shape import_result(const Import *im) {
   return im->shapes.at[0];
 }
 
-Nodes import_value(const Import *im, Node *node) { return nodes_copy(im->arena, NODES(node)); }
+Nodes import_value(const Import *im, Node *node) { return nodes_of_one(im->arena, node); }
 
 Nodes import_draft(Import *im, Attrs attrs) {
   return build_values(im->b,

@@ -1,65 +1,5 @@
-// Collectives that are written in terms of others, and the reference interpreter's way to run a
-// grid of processes, from its tests.
+// The reference interpreter's way to run a grid of processes, from its tests.
 #include "formats/mlir/importer.h"
-
-static Attrs attrs_with(Arena *arena, Attrs attrs, Attr change) {
-  Attrs changed = {0};
-  EACH (attr, attrs)
-    if (attr->key != change.key) PUSH(arena, &changed, *attr);
-  PUSH(arena, &changed, change);
-  return changed;
-}
-
-static Node *spread(Builder *b, Node *scalar, const Node *like) {
-  return build_broadcast(b, scalar, like->shape.dims, NO_INTS);
-}
-
-// `x` as the member of each group has it whose position is `root`, or the first if that is NULL.
-static Node *broadcast_from(Import *im, Attrs attrs, Node *x, Node *root) {
-  Builder *b = im->b;
-  Node *value = build(b, (Draft){OP_BROADCAST_FROM, NODES(x), attrs});
-  Ints groups = node_ints(&(Node){.attrs = attrs}, ATTR_GROUPS);
-  int64_t width = node_int(&(Node){.attrs = attrs}, ATTR_GROUP_SIZE);
-  for (int64_t rank = 1; root && rank < width; rank++) {
-    Ints turned = ints_copy(im->arena, groups);
-    for (int i = 0; i < groups.count; i++)
-      turned.at[i] = groups.at[i - i % width + (i + rank) % width];
-    Attrs from_rank = attrs_with(im->arena, attrs, (Attr){ATTR_GROUPS, .ints = turned});
-    Node *is_root = build_compare(b, COMPARE_EQ, root, build_full_int(b, root->shape, rank));
-    value = build_select(b, spread(b, is_root, x),
-                         build(b, (Draft){OP_BROADCAST_FROM, NODES(x), from_rank}), value);
-  }
-  return value;
-}
-
-static Node *reduce_to(Import *im, Attrs attrs, Node *x, Node *root, Functions combiner) {
-  Builder *b = im->b;
-  bool by_partition = node_int(&(Node){.attrs = attrs}, ATTR_CHANNEL) > 0;
-  Attrs among = attrs_with(im->arena, attrs, (Attr){ATTR_GLOBAL_IDS, .integer = by_partition});
-  Node *total = build(b, (Draft){OP_ALL_REDUCE, NODES(x), among, combiner});
-  Node *id = build(b, (Draft){by_partition ? OP_PARTITION_ID : OP_REPLICA_ID});
-  Node *is_root = build_compare(b, COMPARE_EQ, id, broadcast_from(im, attrs, id, root));
-  return build_select(b, spread(b, is_root, total), total, build_full(b, total->shape, 0));
-}
-
-// With a dynamic root, the last operand holds the root of each of the others.
-Nodes import_rooted(Import *im) {
-  bool is_reduce = im->op->regions.count, has_roots = import_int(im, "has_dynamic_root", 0);
-  if (!is_reduce && !has_roots) return import_plain(im);
-  Attrs attrs = import_attrs(im);
-  Functions combiner = import_regions(im);
-  Nodes values = {0};
-  for (int i = 0; i < im->operands.count - has_roots; i++) {
-    Node *x = im->operands.at[i], *roots = im->operands.at[im->operands.count - 1];
-    Node *root =
-        has_roots ? build_reshape(im->b, build_slice(im->b, roots, INTS(i), INTS(i + 1), NO_INTS),
-                                  NO_INTS)
-                  : NULL;
-    PUSH(im->arena, &values,
-         is_reduce ? reduce_to(im, attrs, x, root, combiner) : broadcast_from(im, attrs, x, root));
-  }
-  return values;
-}
 
 typedef struct {
   Import *im;
@@ -71,7 +11,7 @@ typedef struct {
 static bool connect_world(Builder *b, const Node *draft, Nodes *values) {
   World *world = b->context;
   if (draft->op == OP_OUTFEED) {
-    *values = nodes_copy(b->arena, NODES(node_operand(draft, draft->operands.count - 1)));
+    *values = nodes_of_one(b->arena, node_operand(draft, draft->operands.count - 1));
     return true;
   }
   if ((draft->op == OP_SEND || draft->op == OP_RECV) && node_int(draft, ATTR_HOST_TRANSFER)) {
@@ -128,11 +68,12 @@ static Function *build_branch(World *world, Processes processes, int first) {
   Nodes arguments =
       nodes_copy(im->arena, nodes_range(operands, start, start + program->parameters.count));
   for (int p = first + 1; p < processes.count; p++) {
-    Node *is_this = build_compare(&b, COMPARE_EQ, id, build_full_int(&b, id->shape, p));
+    Node *is_this = build_compare_int(&b, COMPARE_EQ, id, p);
     for (int i = 0; processes.at[p].program == program && i < arguments.count; i++) {
       Node *own = operands.at[processes.at[p].first_operand + i];
       if (own->shape.dtype != DTYPE_TOKEN)
-        arguments.at[i] = build_select(&b, spread(&b, is_this, own), own, arguments.at[i]);
+        arguments.at[i] =
+            build_select(&b, build_repeat(&b, is_this, own->shape.dims), own, arguments.at[i]);
     }
   }
   Nodes own = run_program(world, &b, program, arguments);
@@ -191,7 +132,7 @@ Nodes import_run_parallel(Import *im) {
     while (processes.at[first].program != processes.at[p].program) first++;
     branches[p] = first < p ? branches[first] : choice.regions.count;
     if (first == p) PUSH(im->arena, &choice.regions, build_branch(&world, processes, p));
-    branch = build_select(b, build_compare(b, COMPARE_EQ, id, build_full_int(b, id->shape, p)),
+    branch = build_select(b, build_compare_int(b, COMPARE_EQ, id, p),
                           build_full_int(b, id->shape, branches[p]), branch);
   }
   PUSH(im->arena, &choice.operands, branch);

@@ -68,16 +68,6 @@ Nodes import_value(const Import *im, Node *node);
 Node *import_elements(const Import *im, const MlirAttr *elements);
 
 // import_attrs.c
-// StableHLO's words for the cases of the enumerations in graph/op.h.
-typedef const char *const Words[7];
-extern const Words MLIR_WORDS[ATTR_KEY_COUNT];
-// The fields that spell each of a convolution's lists of axes.
-typedef struct {
-  AttrKey key;
-  const char *first, *second, *spatial;
-} ConvolutionAxes;
-extern const ConvolutionAxes CONVOLUTION_AXES[3];
-
 _Noreturn void import_fail(const Import *im, sy_code code, const char *format, ...) PRINTF_LIKE(3);
 // An attribute of the op, or a field of one of its structs. NULL if there is none.
 const MlirAttr *import_attr(const Import *im, const char *name);
@@ -102,7 +92,11 @@ ImportRule import_check_equal, import_check_almost_equal, import_check_close;
 ImportRule import_collective_start, import_call_start;
 
 // import_parallel.c
-ImportRule import_rooted, import_run_parallel;
+ImportRule import_run_parallel;
+
+// import_rooted.c
+
+ImportRule import_rooted;
 
 // import_shardings.c
 // What the attributes of an op say of its results.

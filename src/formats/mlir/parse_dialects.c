@@ -1,5 +1,6 @@
 // Attributes with a syntax of their dialect's own: StableHLO's, CHLO's and Shardy's.
 #include "formats/mlir/parser.h"
+#include "formats/mlir/spellings.h"
 
 #include <string.h>
 
@@ -21,12 +22,7 @@ static const MlirAttr *parse_string(MlirParser *p) {
   return mlir_attr(p->arena, (MlirAttr){MLIR_STRING, .text = lex_string(p)});
 }
 
-// One of a convolution's three arrays: two lettered axes, and the numbered ones.
-typedef struct {
-  const char *letters[2], *fields[2], *spatial_field;
-} AxesSyntax;
-
-static void parse_axes(MlirParser *p, const AxesSyntax *syntax, MlirFields *fields) {
+static void parse_axes(MlirParser *p, const ConvolutionAxes *syntax, MlirFields *fields) {
   Source source = lex_source(p);
   MlirAttrs labels = parse_list(p, "[", parse_untyped_attr, "]")->items;
   // The position of each letter, then of each number.
@@ -52,23 +48,12 @@ static void parse_axes(MlirParser *p, const AxesSyntax *syntax, MlirFields *fiel
 }
 
 const MlirAttr *parse_convolution_axes(MlirParser *p) {
-  static const AxesSyntax arrays[] = {
-      {{"b", "f"},
-       {"input_batch_dimension", "input_feature_dimension"},
-       "input_spatial_dimensions"},
-      {{"o", "i"},
-       {"kernel_output_feature_dimension", "kernel_input_feature_dimension"},
-       "kernel_spatial_dimensions"},
-      {{"b", "f"},
-       {"output_batch_dimension", "output_feature_dimension"},
-       "output_spatial_dimensions"},
-  };
   MlirFields fields = {0};
-  parse_axes(p, &arrays[0], &fields);
+  parse_axes(p, &CONVOLUTION_AXES[0], &fields);
   lex_expect(p, "x");
-  parse_axes(p, &arrays[1], &fields);
+  parse_axes(p, &CONVOLUTION_AXES[1], &fields);
   lex_expect(p, "->");
-  parse_axes(p, &arrays[2], &fields);
+  parse_axes(p, &CONVOLUTION_AXES[2], &fields);
   return mlir_struct(p->arena, "stablehlo.conv", fields);
 }
 
@@ -185,14 +170,10 @@ static const MlirAttr *parse_mesh_part(MlirParser *p, const char *name) {
 
 // The attributes that are `name = value` pairs, and that the importer reads.
 static bool is_struct(const char *name) {
-  static const char *const names[] = {"stablehlo.channel_handle",
-                                      "stablehlo.conv",
-                                      "stablehlo.dot",
-                                      "stablehlo.gather",
-                                      "stablehlo.output_operand_alias",
-                                      "stablehlo.scatter",
-                                      "chlo.ragged_dot",
-                                      "stablehlo.replica_group_mesh_axes"};
+  static const char *const names[] = {
+      "stablehlo.channel_handle", "stablehlo.conv",   "stablehlo.dot",
+      "stablehlo.dot_algorithm",  "stablehlo.gather", "stablehlo.output_operand_alias",
+      "stablehlo.scatter",        "chlo.ragged_dot",  "stablehlo.replica_group_mesh_axes"};
   for (int i = 0; i < COUNT_OF(names); i++)
     if (!strcmp(name, names[i])) return true;
   return false;

@@ -11,8 +11,7 @@ static _Noreturn void fail_range(MlirParser *p, MlirNumber number, Dtype dtype) 
           number.digits.at);
 }
 
-// Stores a number as an element of a type that is not complex. In hex, a float is given by its
-// bits.
+// Stores a number as an element of a type that is not complex. Hex gives a float's bits.
 static uint64_t to_element(MlirParser *p, MlirNumber number, Dtype dtype) {
   uint64_t element = 0;
   if (dtype_is_float(dtype) && !number.is_hex) {

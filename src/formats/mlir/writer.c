@@ -1,6 +1,8 @@
 #include "formats/mlir/writer.h"
 
-#include "formats/mlir/importer.h"
+#include "base/table.h"
+#include "formats/mlir/mlir.h"
+#include "formats/mlir/spellings.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,7 +17,7 @@ typedef struct {
 } Writer;
 
 static const char *symbol_of(Writer *w, Function *function) {
-  void **slot = table_slot(w->arena, &w->symbols, (const void *)&function, sizeof(Function *));
+  void **slot = table_slot_by_address(w->arena, &w->symbols, function);
   if (*slot) return *slot;
   *slot = w->pending.count ? arena_format(w->arena, "@f%d", w->pending.count) : "@main";
   PUSH(w->arena, &w->pending, function);
@@ -139,7 +141,7 @@ static void write_convolution_axes(Text *fields, const Node *node) {
     const ConvolutionAxes *names = &CONVOLUTION_AXES[i];
     Ints axes = node_ints(node, names->key);
     text_format(fields, "%s%s = %" PRId64 ", %s = %" PRId64 ", %s = [%s]", i ? ", " : "",
-                names->first, axes.at[0], names->second, axes.at[1], names->spatial,
+                names->fields[0], axes.at[0], names->fields[1], axes.at[1], names->spatial_field,
                 ints_text(fields->arena, (Ints){axes.at + 2, axes.count - 2}));
   }
 }

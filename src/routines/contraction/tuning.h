@@ -6,9 +6,8 @@
 
 // Blocks
 enum {
-  // A block takes this many eighths of L2, leaving room for the next to arrive. On 256 x 768 x
-  // 2304,
-  // 2 eighths gave 89%, 3 gave 90% and 4 gave 87%.
+  // A block takes this many eighths of L2, leaving room for the next to arrive. On the product
+  // 256 x 768 x 2304, 2 eighths gave 89%, 3 gave 90% and 4 gave 87%.
   BLOCK_EIGHTHS = 3,
   // The depth of a block. On 1024^3, 512 gave 91% and 256 gave 88%. It is halved where the left
   // operand is packed for each block, which makes blocks wider: bf16 went from 80% to 85%.
@@ -43,8 +42,8 @@ enum {
   PARALLEL_VECTORS = 1 << 16,
   PARALLEL_BYTES = 128 << 10,
   TASKS_PER_THREAD = 8,
-  PACKING_COST_ROWS =
-      24, // Packing a cold block takes about as long as multiplying these rows by it.
+  // Packing a cold block takes about as long as multiplying these rows by it.
+  PACKING_COST_ROWS = 24,
   LEAST_TASK_ROWS = 32 * TILE_ROWS,
   // These bound the scratch memory for sums: of a task, and of a call of contraction_rows.
   TASK_ROWS = 128 * TILE_ROWS,
@@ -80,8 +79,8 @@ enum {
   STREAMED_SPLITS = 16,
   STREAMED_SPLIT_UNITS = 64, // For each row,
   STREAMED_SPLIT_ROWS = 4,   // up to this many.
-                           // Summing a vector's lanes costs several steps, so each row needs this
-                           // much depth to pay for it.
+
+  // Summing a vector's lanes costs several steps, so each row needs this much depth to pay for it.
   ALONG_DEPTH_PER_ROW = 8,
   ALONG_COLUMNS_PER_TASK = 1024,
   ALONG_SPLIT_UNITS = 8192,
@@ -90,8 +89,7 @@ enum {
 // Winograd's methods. Against the direct sum's products, 8 x 56 x 56 x 64 runs at 165% of the peak.
 enum {
   // Sums are reduced after each block, so depth matters more than staying in L2: a filter's
-  // gradient
-  // reached 121% with these, and 109% with 48 units and 192 KB.
+  // gradient reached 121% with these, and 109% with 48 units and 192 KB.
   WINOGRAD_BLOCK_UNITS = 128,
   WINOGRAD_BLOCK_BYTES = 512 << 10,
   WINOGRAD_SPLIT_UNITS = 512,
