@@ -81,11 +81,12 @@ void draft_repeat(PlanDraft *draft, const Node *loop, int first, int first_inner
   m.loop.most_trips = (int64_t)ceil(RUN_NANOSECONDS / fmax(m.total.native_nanoseconds, 1));
   bool *is_temporary = NEW(draft->arena, bool, m.loop.buffer_count);
   m.loop.is_temporary = is_temporary;
-  for (int i = 0; i < m.loop.buffer_count; i++) {
-    Storage *storage = m.action.arrays.at[i].storage;
-    is_temporary[i] = storage->number >= first_inner_storage;
-    storage->first = (int)min64(storage->first, first);
-    storage->last = first;
+  for (int i = 0; i < m.loop.buffer_count; i++)
+    is_temporary[i] = m.action.arrays.at[i].storage->number >= first_inner_storage;
+  // The body's positions go, also from storages that were merged or that no part touches.
+  EACH (storage, draft->storages) {
+    (*storage)->first = (int)min64((*storage)->first, first);
+    (*storage)->last = (int)min64((*storage)->last, first);
   }
   m.total.kernel = kernel_repeat(draft->arena, &m.loop);
   m.total.tasks = m.total.grain = 1;
