@@ -202,6 +202,14 @@ def test_donations():
     hlo_module_from_text(text)
 
 
+def test_an_empty_tuple_takes_no_donation():
+    text = """func.func @main(%x: tensor<f32> {tf.aliasing_output = 0}) -> tuple<> {
+      %t = "stablehlo.tuple"() : () -> tuple<>
+      return %t : tuple<>
+    }"""
+    assert "alias" not in succeed("print", "-", input=text)
+
+
 def test_stack_frames_give_sources():
     tables = (
         '\nFileNames\n1 "model.py"\n\nFunctionNames\n1 "f"\n\nFileLocations\n'

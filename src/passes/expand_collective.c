@@ -8,8 +8,6 @@
 
 // Up to here, every device of an all-reduce does all the combining and saves an exchange.
 enum { MOST_GATHERED_ELEMENTS = 4096 };
-// Copying an array of this size costs less than an exchange of its own.
-enum { MOST_PACKED_BYTES = 16 << 10 };
 
 typedef struct {
   Builder *b;

@@ -1,11 +1,9 @@
 #include "spmd/merge.h"
 
 #include "graph/builder.h"
+#include "passes/device_groups.h"
 
-enum {
-  MOST_MERGED_BYTES = 16 << 10, // Of one array. Up to here, its time is nearly all latency.
-  MOST_WAITING = 64,
-};
+enum { MOST_WAITING = 64 }; // Bounds the search for those that can join.
 
 typedef struct {
   Builder b;
@@ -27,7 +25,7 @@ static bool *find_needed(Arena *arena, const Function *function) {
 
 static bool can_wait(const Node *node) {
   return node->op == OP_ALL_REDUCE && node->operands.count == 1 &&
-         shape_bytes(node->shape) <= MOST_MERGED_BYTES &&
+         shape_bytes(node->shape) <= MOST_PACKED_BYTES &&
          function_monoid(node->regions.at[0]) != OP_COUNT;
 }
 

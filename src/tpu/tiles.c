@@ -51,7 +51,7 @@ static void consider(const Chip *chip, Shape shape, int lane_axis, Tiling *best)
 // Only orders that the compiler has been seen to pick are tried: any axis along rows; along lanes
 // the last, or the batch of an image; and, after v3, the last but one, if the array is a matrix or
 // that axis fills the lanes.
-Tiling tiling_choose(const Chip *chip, Shape shape) {
+static Tiling tiling_choose(const Chip *chip, Shape shape) {
   int last = shape.dims.count - 1;
   Tiling best = tiling_along(chip, shape, last, last > 0 ? last - 1 : -1);
   if (last < 1 ||

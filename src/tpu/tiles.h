@@ -17,12 +17,11 @@ typedef struct {
 
 // The tiling of an array with these two axes most minor.
 Tiling tiling_along(const Chip *chip, Shape shape, int lane_axis, int row_axis);
-// The tiling that the compiler picks: row-major, unless another order saves padding.
-Tiling tiling_choose(const Chip *chip, Shape shape);
 
 int64_t tiled_bytes(Shape shape, Tiling tiling);
 
-// The HBM that an array takes in the tiling that the compiler picks.
+// The HBM that an array takes in the tiling that the compiler picks: row-major, unless another
+// order saves padding.
 int64_t padded_bytes(const Chip *chip, Shape shape);
 // The bytes of its elements alone.
 int64_t unpadded_bytes(Shape shape);

@@ -152,7 +152,7 @@ static Nodes add_parameters(Builder *b, MlirValues values) {
   return parameters;
 }
 
-MlirFunction *find_mlir_function(Importer *importer, const char *name, Source user) {
+static MlirFunction *find_function(Importer *importer, const char *name, Source user) {
   MlirFunction *function = table_get(&importer->functions, name, strlen(name));
   if (!function)
     fail_at(importer->arena, user, SY_INVALID_ARGUMENT,
@@ -214,7 +214,7 @@ Function *import_callee(Import *im, const MlirAttr *symbol) {
   if (symbol->kind != MLIR_STRING) import_kind(im, "the callee", symbol, MLIR_SYMBOL);
   Importer *importer = im->scope->importer;
   Source user = im->op->source;
-  return import_function(importer, find_mlir_function(importer, symbol->text.at, user), user);
+  return import_function(importer, find_function(importer, symbol->text.at, user), user);
 }
 
 // The `captured` values become the last parameters, and the last results too if `hands_on`.

@@ -45,7 +45,6 @@ typedef Nodes ImportRule(Import *im);
 
 // import.c
 // `user` is where the name stands, for errors.
-MlirFunction *find_mlir_function(Importer *importer, const char *name, Source user);
 Function *import_function(Importer *importer, MlirFunction *function, Source user);
 // The function that an attribute names.
 Function *import_callee(Import *im, const MlirAttr *symbol);
