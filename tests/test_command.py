@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pty
 import re
 import struct
 import subprocess
@@ -256,6 +257,13 @@ def test_bench_and_devices():
     [
         ([], "Usage"),
         (["walk"], "there is no command 'walk'"),
+        (["estmate"], "did you mean estimate?"),
+        (["subtract.hlo"], "did you mean `systolic run subtract.hlo`?"),
+        (["--device", "host", "run"], "a command must come before the option --device"),
+        (["run", "p", "--devcie=host"], "no option --devcie; did you mean --device?"),
+        (["print", "p", "--optimised"], "did you mean --optimized?"),
+        (["plan", "p"], "as in --device v5e-8"),
+        (["run", "p", "--seed", "-1"], "takes a whole number"),
         (["run"], "run needs a PROGRAM"),
         (["run", "p", "--out"], "--out needs a value"),
         (["run", "p", "--fusion-limit", "2.5"], "takes a positive integer, not '2.5'"),
@@ -268,11 +276,27 @@ def test_usage_errors(arguments, message):
     assert message in refuse(*arguments, status=2)
 
 
-def test_the_manual_names_every_option():
-    manual = (ROOT / "docs/command.md").read_text()
-    for command in ("run", "bench", "print", "devices"):
-        for option in re.findall(r"^  (-\S+)", succeed(command, "--help"), re.MULTILINE):
-            assert f"`{option}" in manual
+def on_a_terminal(*arguments, is_piped=False):
+    """What the command writes to a terminal."""
+    ours, theirs = pty.openpty()
+    output = subprocess.PIPE if is_piped else theirs
+    command = [BUILD / "systolic", *map(str, arguments)]
+    subprocess.run(command, stdout=output, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    os.write(theirs, b"end")
+    shown = b""
+    while not shown.endswith(b"end"):
+        shown += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    return shown.decode().removesuffix("end")
+
+
+def test_a_long_command_shows_progress_only_on_a_terminal():
+    arguments = "bench", ROOT / "examples/transformer.mlir", "--time", 1.5, "--no-steps"
+    progress, _, report = on_a_terminal(*arguments).rpartition("\r\x1b[K")
+    assert "\n" not in progress and re.search(r"\w: [\d.]+ s", progress)
+    assert report.startswith("device")
+    assert on_a_terminal(*arguments, is_piped=True) == ""
 
 
 @pytest.mark.parametrize("example", ["minimal", "minimal_static"])

@@ -1,9 +1,11 @@
 // systolic bench: times the compilation and the runs of a program.
 #include "cli/memory.h"
 #include "cli/profile.h"
+#include "cli/progress.h"
 #include "systolic_cache.h"
 #include "systolic_hardware.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -41,12 +43,16 @@ static void report(const Job *job, double first, double *times, int count) {
 
 static sy_status measure(Job *job, const Options *options, double *times) {
   double first, spent = 0;
+  progress_begin("first run");
   TRY(job_execute(job, &first));
+  progress_begin("timing");
   int count = 0;
   while (count < FEWEST_RUNS || (spent < options->seconds && count < MOST_RUNS)) {
     TRY(job_execute(job, &times[count]));
     spent += times[count++];
+    progress_share(fmin(spent / options->seconds, (double)count / FEWEST_RUNS));
   }
+  progress_end();
   report(job, first, times, count);
   if (options->no_steps) return NULL;
   int runs = 1 + count / RUNS_PER_PROFILED_RUN;

@@ -1,6 +1,7 @@
 // systolic compare: runs a program on two devices, and says how and where their results differ.
 #include "cli/job.h"
 #include "cli/memory.h"
+#include "cli/progress.h"
 #include "systolic_compare.h"
 
 #include <inttypes.h>
@@ -73,8 +74,10 @@ static sy_status compare_with(const Job *job, sy_client *second, const Options *
   sy_program *program;
   TRY(case_parse(source, options->entry, &program));
   sy_comparison *comparison;
+  progress_begin(options->bisect ? "comparing and bisecting" : "comparing");
   sy_status status = sy_compare(program, (sy_client *[]){job->client, second}, job->inputs,
                                 job->signature->parameter_count, &asked, &comparison);
+  progress_end();
   sy_program_release(program);
   TRY(status);
   status = print_comparison(comparison, options->bisect);

@@ -1,5 +1,6 @@
 // systolic compile: compiles a program without running it, and saves it.
 #include "cli/cases.h"
+#include "cli/progress.h"
 #include "systolic_cache.h"
 #include "systolic_hardware.h"
 
@@ -31,9 +32,11 @@ static sy_status compile_program(const Options *options, const sy_program *progr
   sy_compile_options compile = options->compile;
   compile.bind = bind_later;
   sy_executable *executable = NULL;
+  progress_begin("compiling");
   sy_status status = sy_compile(client, program, &compile, &executable);
   if (!status && options->output_path)
     status = sy_executable_save(executable, options->output_path);
+  progress_end();
   if (!status) report(executable);
   sy_executable_release(executable);
   sy_client_release(client);

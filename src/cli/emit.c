@@ -1,5 +1,6 @@
 // systolic compile --emit c: an object file and a header, for a program with no compiler in it.
 #include "cli/cases.h"
+#include "cli/progress.h"
 #include "systolic_export.h"
 
 #include <stdio.h>
@@ -21,7 +22,9 @@ static sy_status emit_case(const Options *options, const Case *source) {
   TRY(case_parse(source, options->entry, &program));
   sy_export_options asked = {options->model_name, options->cpu, &options->compile};
   sy_export_report report;
+  progress_begin("compiling to machine code");
   sy_status status = sy_program_export(program, options->output_path, &asked, &report);
+  progress_end();
   sy_program_release(program);
   if (!status) print_report(&report);
   return status;

@@ -2,6 +2,7 @@
 #include "cli/cases.h"
 #include "cli/memory.h"
 #include "cli/page.h"
+#include "cli/progress.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,8 +60,11 @@ static sy_status estimate_case(const Options *options, const Case *source) {
   TRY(case_parse(source, options->entry, &program));
   Comparison c = split_names(options->device);
   sy_status status = NULL;
-  for (int i = 0; i < c.count && !status; i++)
+  for (int i = 0; i < c.count && !status; i++) {
+    progress_begin("estimating slice %d of %d", i + 1, c.count);
     status = sy_estimate(program, c.names[i], &c.reports[i]);
+  }
+  progress_end();
   if (!status) print_reports(options, &c);
   if (!status && options->html_path) status = write_page(options->html_path, c.reports, c.count);
   for (int i = 0; i < c.count; i++) sy_report_release(c.reports[i]);

@@ -1,18 +1,12 @@
 #include "cli/job.h"
 
 #include "cli/memory.h"
+#include "cli/progress.h"
 #include "systolic_cache.h"
 #include "systolic_hardware.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static sy_status compile(Job *job, const Options *options, const Case *source) {
   double start = now();
@@ -61,8 +55,11 @@ sy_status job_prepare(Job *job, const Options *options, const Case *source) {
   job->results = allocate((size_t)job->signature->result_count, sizeof(sy_buffer *));
   job->input_shards = allocate((size_t)input_count(job), sizeof(sy_buffer *));
   job->result_shards = allocate((size_t)result_count(job), sizeof(sy_buffer *));
-  TRY(gather_inputs(job, options));
-  return shard_inputs(job);
+  progress_begin("preparing the inputs");
+  sy_status status = gather_inputs(job, options);
+  if (!status) status = shard_inputs(job);
+  progress_end();
+  return status;
 }
 
 static void release_all(sy_buffer **buffers, int count) {

@@ -1,5 +1,6 @@
 // systolic plan: the best shardings for a program that has none.
 #include "cli/cases.h"
+#include "cli/progress.h"
 #include "systolic_estimate.h"
 
 #include <stdio.h>
@@ -8,7 +9,9 @@ static sy_status plan_case(const Options *options, const Case *source) {
   sy_program *program;
   TRY(case_parse(source, options->entry, &program));
   sy_plans *plans;
+  progress_begin("searching for shardings");
   sy_status status = sy_plan(program, options->device, &plans);
+  progress_end();
   sy_program_release(program);
   TRY(status);
   if (options->json)

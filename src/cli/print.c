@@ -1,5 +1,6 @@
 // systolic print: writes a program as HLO text.
 #include "cli/cases.h"
+#include "cli/progress.h"
 
 #include <stdio.h>
 
@@ -16,7 +17,11 @@ static sy_status print_case(const Options *options, const Case *source) {
   sy_program *program, *optimized = NULL;
   TRY(case_parse(source, options->entry, &program));
   sy_status status = NULL;
-  if (options->optimized) status = sy_program_optimize(program, &options->compile, &optimized);
+  if (options->optimized) {
+    progress_begin("optimising");
+    status = sy_program_optimize(program, &options->compile, &optimized);
+    progress_end();
+  }
   if (!status) status = print_program(optimized ? optimized : program);
   sy_program_release(optimized);
   sy_program_release(program);

@@ -1,6 +1,7 @@
 #include "cli/profile.h"
 
 #include "cli/memory.h"
+#include "cli/progress.h"
 #include "systolic_profile.h"
 
 #include <ctype.h>
@@ -92,7 +93,12 @@ sy_status print_costliest_steps(Job *job, const Options *options, int runs) {
   TRY(sy_profile_start(0));
   sy_status status = NULL;
   double seconds;
-  for (int i = 0; i < runs && !status; i++) status = job_execute(job, &seconds);
+  progress_begin("timing the steps");
+  for (int i = 0; i < runs && !status; i++) {
+    progress_share((double)i / runs);
+    status = job_execute(job, &seconds);
+  }
+  progress_end();
   sy_profile *profile = NULL;
   status = first_failure(status, sy_profile_stop(&profile));
   if (!status) status = print_steps(profile, runs);

@@ -1,6 +1,7 @@
 // systolic run: executes a program, and summarises or saves its results.
 #include "cli/memory.h"
 #include "cli/profile.h"
+#include "cli/progress.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -90,7 +91,9 @@ static sy_status save_results(const Job *job, const char *directory) {
   TRY(make_directories(directory));
   int count = job->signature->result_count;
   Output *outputs = allocate((size_t)count, sizeof *outputs);
+  progress_begin("writing the results");
   sy_status status = write_outputs(job, directory, outputs);
+  progress_end();
   for (Output *output = outputs; output < outputs + count; output++) {
     if (status && output->draft) unlink(output->is_published ? output->path : output->draft);
     free(output->draft);
@@ -102,8 +105,11 @@ static sy_status save_results(const Job *job, const char *directory) {
 
 static sy_status run_job(Job *job, const Options *options) {
   double seconds;
-  TRY(job_execute(job, &seconds));
-  TRY(job_join_results(job));
+  progress_begin("running");
+  sy_status status = job_execute(job, &seconds);
+  if (!status) status = job_join_results(job);
+  progress_end();
+  TRY(status);
   if (sy_client_process(job->client)) return NULL;
   if (options->out_directory) TRY(save_results(job, options->out_directory));
   for (int i = 0; i < job->signature->result_count; i++) print_summary(i, job->results[i]);

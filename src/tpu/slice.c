@@ -70,8 +70,9 @@ static void shape_from_count(Arena *arena, Slice *slice, int cores) {
   bool of_cubes = pod_rank(chip) == 3 && chips % CUBE_CHIPS == 0;
   if (cores % chip->cores_per_chip || chips > most || (!of_cubes && chips & (chips - 1)))
     fail(arena, SY_INVALID_ARGUMENT,
-         "there is no slice %s: the number counts cores, and is a power of two%s from %d to %d",
-         slice->name, pod_rank(chip) == 3 ? " or a multiple of 128" : "", chip->cores_per_chip,
+         "there is no slice %s: the number counts %s, and is a power of two%s from %d to %d",
+         slice->name, chip->cores_per_chip > 1 ? "cores" : "chips",
+         pod_rank(chip) == 3 ? " or a multiple of 128" : "", chip->cores_per_chip,
          most * chip->cores_per_chip);
   if (of_cubes) {
     nearest_factors(chips / CUBE_CHIPS, 3, slice->dims);
