@@ -97,14 +97,21 @@ static sy_status compile(Compilation *c, ExecutableRecipe recipe) {
   return NULL;
 }
 
+// Those that a builder gave the program, or the one that it was derived from.
+static CustomOps custom_ops_of(const Origin *origin) {
+  const sy_program *built = origin->program;
+  while (built && built->source) built = built->source;
+  return built ? built->custom_ops : (CustomOps){0};
+}
+
 // A pattern for bound copies does not hold a program, whose handlers are one caller's.
 static void keep_origin(void *context) {
   const Compilation *c = context;
   sy_executable *made = c->made;
   made->origin = origin_keep(&made->arena, c->origin);
-  if (!made->origin.bytes.at && !made->calls.count)
+  if (!made->origin.bytes.at && !made->calls.count && !custom_ops_of(c->origin).count)
     made->origin.program = program_retain(c->origin->program);
-  made->asked = keep_shaping_options(&made->arena, &c->settings.asked);
+  made->asked = keep_options(&made->arena, &c->settings.asked);
   made->key = c->key;
   made->bytes += made->origin.bytes.at ? made->origin.bytes.size : made->bytes;
 }
@@ -173,9 +180,7 @@ sy_status compile_for_cache(sy_client *client, const sy_program *program,
 static sy_status bind_call(void *context, const sy_call *call, sy_handler *out_handler) {
   const Compilation *c = context;
   const sy_compile_options *asked = &c->settings.asked;
-  const sy_program *built = c->origin->program;
-  while (built && built->source) built = built->source;
-  const sy_handler *own = built ? custom_op_find(built->custom_ops, call->target) : NULL;
+  const sy_handler *own = custom_op_find(custom_ops_of(c->origin), call->target);
   if (own) {
     *out_handler = *own;
     return NULL;
@@ -189,7 +194,7 @@ sy_status compile_origin(sy_client *client, const Origin *origin, const sy_compi
   Compilation c = {.client = client, .origin = origin, .vouched = vouched};
   sy_executable *unbound;
   TRY(obtain(&c, options, true, &unbound));
-  if (!unbound->calls.count) {
+  if (!unbound->calls.count && (unbound->origin.bytes.at || unbound->origin.program)) {
     *out_executable = unbound;
     return NULL;
   }

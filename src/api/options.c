@@ -1,6 +1,7 @@
 #include "api/options.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "passes/bf16_products.h"
 
 #include <stdlib.h>
@@ -94,16 +95,24 @@ typedef struct {
   bool is_switch; // A bool; otherwise an int.
 } ShapingOption;
 
-#define OPTION(member)                                                                             \
-  {#member, offsetof(sy_compile_options, member),                                                  \
-   sizeof((sy_compile_options *)0)->member == sizeof(bool)}
+// Every member of sy_compile_options, in order. One that shapes the compiled program goes into the
+// keys of caches and into saved files; so does `disabled_passes`, by code of its own.
+// clang-format off
+#define OPTIONS(SHAPING, OTHER)                                                                    \
+  SHAPING(unoptimized) OTHER(disabled_passes) SHAPING(fusion_limit) OTHER(executor)                \
+  SHAPING(lift_constants) OTHER(dump_directory) OTHER(bind) OTHER(bind_context) OTHER(devices)     \
+  OTHER(device_count) SHAPING(replicate_parameters) SHAPING(replicate_results)                     \
+  SHAPING(gradient_compression) SHAPING(auto_shard) SHAPING(bf16_products) OTHER(uncached)         \
+  OTHER(trust_saved_code)
+// clang-format on
 
-// And `disabled_passes`. An option that is missing here would get wrong hits in the caches.
-static const ShapingOption shaping_options[] = {
-    OPTION(unoptimized),          OPTION(fusion_limit),      OPTION(lift_constants),
-    OPTION(replicate_parameters), OPTION(replicate_results), OPTION(gradient_compression),
-    OPTION(auto_shard),           OPTION(bf16_products),     {0},
-};
+#define ROW(member)                                                                                \
+  {#member, offsetof(sy_compile_options, member),                                                  \
+   _Generic((sy_compile_options){0}.member, bool: true, int: false, unsigned: false)},
+#define NO_ROW(member)
+#define ASKED(member) asked->member,
+
+static const ShapingOption shaping_options[] = {OPTIONS(ROW, NO_ROW){0}};
 
 static int get_option(const sy_compile_options *options, const ShapingOption *option) {
   const void *member = (const char *)options + option->offset;
@@ -120,6 +129,7 @@ static void set_option(sy_compile_options *options, const ShapingOption *option,
 
 void put_shaping_options(Json json, const void *options) {
   const sy_compile_options *asked = options;
+  ASSERT_ALL_MEMBERS(sy_compile_options, OPTIONS(ASKED, ASKED));
   for (const ShapingOption *option = shaping_options; option->name; option++) {
     int value = get_option(asked, option);
     if (value && option->is_switch) put_bool(json, option->name, true);
@@ -154,8 +164,8 @@ void add_shaping_options(Arena *arena, const json_t *saved, sy_compile_options *
   asked->disabled_passes = text_string(&list);
 }
 
-sy_compile_options keep_shaping_options(Arena *arena, const sy_compile_options *asked) {
-  sy_compile_options kept = {0};
+sy_compile_options keep_options(Arena *arena, const sy_compile_options *asked) {
+  sy_compile_options kept = {.executor = asked->executor, .uncached = asked->uncached};
   for (const ShapingOption *option = shaping_options; option->name; option++)
     set_option(&kept, option, get_option(asked, option));
   if (asked->disabled_passes)

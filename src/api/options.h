@@ -28,5 +28,5 @@ void put_pass_names(Json json, const char *key, unsigned passes);
 void put_shaping_options(Json json, const void *options);
 // Adds such options to `asked`. Those that this release does not know are left out.
 void add_shaping_options(Arena *arena, const json_t *saved, sy_compile_options *asked);
-// A copy of only those, which points nowhere but into the arena.
-sy_compile_options keep_shaping_options(Arena *arena, const sy_compile_options *asked);
+// A copy of those, the executor and `uncached`. It points nowhere but into the arena.
+sy_compile_options keep_options(Arena *arena, const sy_compile_options *asked);

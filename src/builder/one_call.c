@@ -1,6 +1,7 @@
 // One operation on buffers. A repeated call builds nothing: it finds its executable by a key that
 // spells the operation, the shapes and the device.
 #include "api/compile.h"
+#include "base/members.h"
 #include "runtime/buffer.h"
 #include "runtime/client.h"
 #include "runtime/executable_cache.h"
@@ -44,6 +45,9 @@ static void add_letters(Key *key, const char *letters) {
 }
 
 static void add_window(Key *key, const sy_window *window) {
+  ASSERT_ALL_MEMBERS(sy_window, window->sizes, window->strides, window->dilations, window->pad_low,
+                     window->pad_high, window->pad_same, window->input_dilations, window->groups,
+                     window->layout, window->kernel_layout);
   const sy_ints lists[] = {window->sizes,   window->strides,  window->dilations,
                            window->pad_low, window->pad_high, window->input_dilations};
   for (int i = 0; i < COUNT_OF(lists); i++) add_ints(key, lists[i]);
@@ -54,6 +58,9 @@ static void add_window(Key *key, const sy_window *window) {
 
 static void spell_call(Key *key, const Call *call) {
   const sy_operation *asked = call->operation;
+  ASSERT_ALL_MEMBERS(sy_operation, asked->opcode, asked->dtype, asked->axes, asked->keep_dims,
+                     asked->transpose_x, asked->transpose_y, asked->causal, asked->scale,
+                     asked->epsilon, asked->window);
   key->count = 0;
   key->is_too_long = false;
   add_word(key, asked->opcode);

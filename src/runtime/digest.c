@@ -1,5 +1,6 @@
 #include "runtime/digest.h"
 
+#include "base/members.h"
 #include "base/table.h"
 #include "graph/sharding.h"
 
@@ -66,6 +67,8 @@ static void digest_function(Digester *d, Arena *arena, Table *numbers, const Fun
   digest_int(d, function->nodes.count);
   EACH (each, function->nodes) {
     const Node *node = *each;
+    ASSERT_ALL_MEMBERS(Node, node->op, node->id, node->shape, node->operands, node->results,
+                       node->attrs, node->regions, node->source);
     int32_t head[] = {node->op,
                       node->shape.dtype,
                       node->attrs.count,
@@ -85,6 +88,8 @@ static void digest_function(Digester *d, Arena *arena, Table *numbers, const Fun
 }
 
 static void digest_ports(Digester *d, Arena *arena, const Port *ports, int count) {
+  ASSERT_ALL_MEMBERS(Port, ports->name, ports->memory_kind, ports->alias, ports->sharding,
+                     ports->layout);
   for (int i = 0; i < count; i++) {
     digest_string(d, ports[i].name);
     digest_string(d, ports[i].memory_kind);
@@ -95,6 +100,8 @@ static void digest_ports(Digester *d, Arena *arena, const Port *ports, int count
 }
 
 void digest_module(Digester *d, const Module *module) {
+  ASSERT_ALL_MEMBERS(Module, module->arena, module->name, module->entry, module->parameters,
+                     module->results, module->replica_count, module->partition_count);
   digest_string(d, module->name);
   digest_ints(d, INTS(module->replica_count, module->partition_count));
   digest_function(d, module->arena, &(Table){0}, module->entry);

@@ -25,7 +25,7 @@ struct sy_executable {
   sy_client *client;
   ExecutableRecord *record;
   Origin origin;
-  sy_compile_options asked; // Only those that shape the compiled program.
+  sy_compile_options asked; // To compile it again; without its devices and its binder.
   Digest key;               // In the disk cache.
   size_t bytes;             // Roughly what it takes of the host's memory.
   sy_signature signature;
@@ -71,7 +71,7 @@ static inline sy_device *const *run_devices(const sy_executable *executable,
 }
 
 // As sy_execute, for inputs known to fit the signature, and whatever the devices' health. Counts
-// the run. A native executable may be given the devices' host memories in their place.
+// the run, but not its error. A native executable may be given the devices' host memories instead.
 MUST_USE sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
                                   const sy_execute_options *options, sy_buffer **out_results);
 // Has the disk cache's entry renewed, if the executable has made machine code since it was.

@@ -1,5 +1,6 @@
 // A native executable as bytes, and back, with no need of its graph: a program's image
 // (runtime/program.h) with a description attached. It suits only the build that wrote it.
+#include "base/members.h"
 #include "runtime/executable.h"
 #include "runtime/native.h"
 
@@ -11,9 +12,6 @@ typedef struct {
 } Stream;
 
 enum { FIELD_ALIGNMENT = 8 };
-
-_Static_assert(sizeof(sy_port) == 96 && sizeof(HbmBuffer) == 64,
-               "pass_port and pass_hbm must pass every member");
 
 // Returns where the bytes now are.
 static void *pass_block(Stream *s, const void *block, size_t size) {
@@ -58,6 +56,8 @@ static void *own_items(Stream *s, const void *items, int *count, size_t size) {
 }
 
 static void pass_port(Stream *s, sy_port *port, int partition_count) {
+  ASSERT_ALL_MEMBERS(sy_port, port->name, port->shape, port->whole_shape, port->sharding,
+                     port->memory_kind, port->minor_to_major, port->donatable, port->alias);
   pass_string(s, &port->name);
   pass_shape(s, &port->shape);
   pass_shape(s, &port->whole_shape);
@@ -97,6 +97,8 @@ static void pass_hbm(Stream *s, HbmUse *use) {
   pass_value(s, use, offsetof(HbmUse, buffers));
   use->buffers.at = own_items(s, use->buffers.at, &use->buffers.count, sizeof(HbmBuffer));
   EACH (buffer, use->buffers) {
+    ASSERT_ALL_MEMBERS(HbmBuffer, buffer->role, buffer->name, buffer->shape, buffer->source,
+                       buffer->bytes);
     PASS(s, buffer->role);
     pass_string(s, &buffer->name);
     pass_array_shape(s, &buffer->shape);
