@@ -150,7 +150,8 @@ SY_FALLIBLE sy_buffer_create_strided(sy_device *device, sy_shape shape, const vo
                                      const int64_t *byte_strides, sy_buffer **out_buffer);
 // Uses `data` where it is, and never writes to it. It must be aligned to its elements (to their
 // parts, if complex) and stay unchanged until the library calls `release(context)`, from any
-// thread. `release` may be NULL, and is not called if this function fails.
+// thread. `release` is not called if this function fails. If it is NULL, the loan ends with the
+// buffer.
 SY_FALLIBLE sy_buffer_borrow(sy_device *device, sy_shape shape, const void *data,
                              void (*release)(void *context), void *context, sy_buffer **out_buffer);
 // The same array on `device`, which may be the buffer's own. A large array's memory is shared with
@@ -401,7 +402,8 @@ SY_FALLIBLE sy_execute(sy_executable *executable, sy_buffer *const *inputs, int 
                        const sy_execute_options *options, sy_buffer **out_results,
                        int result_count);
 
-// The part of a whole array that one of the signature's devices takes for a parameter.
+// The part of a whole array that one of the signature's devices takes for a parameter. If that
+// is all of it, and it is there already, this is another reference to `whole`.
 SY_FALLIBLE sy_shard_input(const sy_executable *executable, int parameter, int device,
                            sy_buffer *whole, sy_buffer **out_shard);
 // One replica's result as a whole array, from all that sy_execute gave. Every rank that has a

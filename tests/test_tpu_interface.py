@@ -100,6 +100,7 @@ def test_a_runtime_serves_as_a_device(tpu):
     inputs = [[[257, 1]], [257, 1]]
     assert execute(tpu, compile_for(tpu, runtime, PRODUCT), inputs, [1]) == (0, [[66050]])
     assert execute(tpu, compile_for(tpu, runtime, PRODUCT, True), inputs, [1]) == (0, [[65537]])
+    assert compile_for(tpu, runtime, PRODUCT).value == compile_for(tpu, runtime, PRODUCT).value
     assert not compile_for(tpu, runtime, b"HloModule nonsense")
     assert tpu.tpu_synchronize(runtime) == 0
     tpu.tpu_runtime_destroy(runtime)

@@ -94,6 +94,7 @@ sy_status sy_buffer_copy_as(sy_buffer *buffer, sy_device *device, const sy_buffe
   bool converts = device->backend == &native_backend && (layout || buffer->layout);
   TRY(converts ? buffer_convert(buffer, device, layout, out_buffer)
                : sy_buffer_copy(buffer, device, out_buffer));
+  (*out_buffer)->is_untyped = buffer->is_untyped;
   (*out_buffer)->is_read_only = options->read_only;
   return NULL;
 }

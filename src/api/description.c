@@ -106,6 +106,11 @@ static double device_count(const json_t *target) {
   return number_at(target, "replicas") * number_at(target, "partitions");
 }
 
+int description_device_count(const json_t *description) {
+  double count = device_count(json_object_get(description, "target"));
+  return count > 0 ? (int)count : 0;
+}
+
 // A plugin does not say what its devices have, and a name that we do not know is a later release's.
 static void check_features(Arena *arena, const json_t *names, const sy_device *device) {
   for (size_t i = 0; device->backend == &native_backend && i < json_array_size(names); i++) {

@@ -24,7 +24,7 @@ void sy_cancel(sy_cancellation *cancellation) {
   atomic_store((atomic_bool *)&cancellation->requested, true);
 }
 
-static bool fits(const sy_buffer *input, Shape shape) {
+bool input_fits(const sy_buffer *input, Shape shape) {
   if (shape.dtype == DTYPE_TOKEN) return shape_bytes(input->shape) == 0;
   if (!ints_equal(input->shape.dims, shape.dims)) return false;
   return input->shape.dtype == shape.dtype ||
@@ -56,7 +56,7 @@ sy_status check_input(const sy_executable *executable, int parameter, const sy_b
     return sy_status_make(SY_INVALID_ARGUMENT,
                           "the input for %s is read-only and cannot be donated",
                           parameter_phrase(port, parameter).text);
-  if (fits(input, shape_from_public(port->shape))) return NULL;
+  if (input_fits(input, shape_from_public(port->shape))) return NULL;
   sy_shape found = shape_to_public(input->shape);
   return sy_status_make(SY_INVALID_ARGUMENT, "%s expects %s, but its input is %s%s",
                         parameter_phrase(port, parameter).text, shape_phrase(port->shape).text,
@@ -129,16 +129,23 @@ static sy_status check_arguments(const sy_executable *executable, sy_buffer *con
       TRY(check_input(executable, i, inputs[at], options->donate && options->donate[at]));
     }
   }
-  Health *health = executable->client->health;
-  return health->is_troubled ? health_admit(health, devices, signature->device_count) : NULL;
+  return NULL;
 }
 
 sy_status sy_execute(sy_executable *executable, sy_buffer *const *inputs, int input_count,
                      const sy_execute_options *options, sy_buffer **out_results, int result_count) {
   static const sy_execute_options defaults;
   if (!options) options = &defaults;
-  sy_status status = check_arguments(executable, inputs, input_count, options, result_count);
-  if (!status) return executable_run(executable, inputs, options, out_results);
-  release_donated(inputs, input_count, options);
+  Health *health = executable->client->health;
+  sy_status misuse = check_arguments(executable, inputs, input_count, options, result_count);
+  sy_status status = misuse;
+  if (!status && health->is_troubled)
+    status =
+        health_admit(health, run_devices(executable, options), executable->signature.device_count);
+  if (status)
+    release_donated(inputs, input_count, options);
+  else
+    status = executable_run(executable, inputs, options, out_results);
+  if (status && !misuse) health_count_error(health, status);
   return status;
 }

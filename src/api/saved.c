@@ -98,12 +98,24 @@ typedef struct {
   Origin origin;
 } Loading;
 
+// The search for shardings takes all the client's devices, unless it is told which.
+static void keep_device_count(Loading *l) {
+  int count = description_device_count(l->description);
+  if (!count || count == l->client->device_count) return;
+  int *ids = NEW(&l->arena, int, count);
+  for (int i = 0; i < count; i++) ids[i] = i;
+  l->options.devices = ids;
+  l->options.device_count = count;
+}
+
 static void apply_description(void *context) {
   Loading *l = context;
   l->description = description_read(&l->arena, &l->container);
   if (!l->description) return;
   description_check_devices(&l->arena, l->description, l->client, &l->options);
+  bool shards_anew = l->options.auto_shard;
   add_shaping_options(&l->arena, json_object_get(l->description, "options"), &l->options);
+  if (l->options.auto_shard && !shards_anew && !l->options.devices) keep_device_count(l);
 }
 
 static void open_bytes(void *context) {

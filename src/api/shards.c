@@ -1,4 +1,5 @@
 // Cutting whole arrays into the shards of a program's devices, and joining them.
+#include "api/execute.h"
 #include "api/message.h"
 #include "runtime/copy.h"
 #include "runtime/executable.h"
@@ -48,7 +49,7 @@ static sy_status check_index(int index, int count, const char *what) {
 }
 
 static sy_status check_shape(const sy_buffer *buffer, sy_shape expected) {
-  if (buffer && shape_equal(buffer->shape, shape_from_public(expected))) return NULL;
+  if (buffer && input_fits(buffer, shape_from_public(expected))) return NULL;
   return sy_status_make(SY_INVALID_ARGUMENT, "expected %s, found %s", shape_phrase(expected).text,
                         buffer ? shape_phrase(sy_buffer_shape(buffer)).text : "NULL");
 }
@@ -77,8 +78,11 @@ sy_status sy_shard_input(const sy_executable *executable, int parameter, int dev
   const sy_port *port = &signature->parameters[parameter];
   TRY(status_prefix(check_shape(whole, port->whole_shape), "parameter %d", parameter));
   sy_device *home = port_device(port, signature->devices[device]);
-  if (port->sharding.replicated == signature->partition_count)
-    return sy_buffer_copy(whole, home, out_shard);
+  if (port->sharding.replicated == signature->partition_count) {
+    if (whole->device != home) return sy_buffer_copy(whole, home, out_shard);
+    *out_shard = sy_buffer_retain(whole);
+    return NULL;
+  }
 
   int partition = signature->positions[device] % signature->partition_count;
   if (home->backend == &native_backend) return cut_shard(port, partition, whole, home, out_shard);

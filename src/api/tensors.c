@@ -23,10 +23,11 @@ static void release_file(void *context) {
   free(shared);
 }
 
-// Copies only what the file holds misaligned.
+// Copies only what the file holds misaligned, or what must be in locked pages.
 static sy_status make_buffer(sy_device *device, SharedFile *shared, const Tensor *tensor,
                              sy_buffer **out_buffer) {
-  if ((uintptr_t)tensor->data % (size_t)dtype_bytes(tensor->shape.dtype))
+  if ((uintptr_t)tensor->data % (size_t)dtype_bytes(tensor->shape.dtype) ||
+      device->space == SY_MEMORY_PINNED)
     return sy_buffer_create(device, shape_to_public(tensor->shape), tensor->data, out_buffer);
   references_add(&shared->references);
   sy_status status = device->backend->borrow(device, tensor->shape, tensor->data, release_file,

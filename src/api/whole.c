@@ -8,12 +8,8 @@ static sy_status shard_inputs(const sy_executable *executable, sy_buffer *const 
                               sy_buffer **shards) {
   const sy_signature *s = sy_executable_signature(executable);
   for (int device = 0; device < s->device_count; device++)
-    for (int i = 0; i < s->parameter_count; i++, shards++) {
-      if (s->partition_count == 1 && inputs[i] && sy_buffer_device(inputs[i]) == s->devices[device])
-        *shards = sy_buffer_retain(inputs[i]);
-      else
-        TRY(sy_shard_input(executable, i, device, inputs[i], shards));
-    }
+    for (int i = 0; i < s->parameter_count; i++)
+      TRY(sy_shard_input(executable, i, device, inputs[i], shards++));
   return NULL;
 }
 

@@ -119,7 +119,9 @@ static bool is_plain(sy_device *device) {
   return device->space != SY_MEMORY_PINNED && !allocator_counts(&device->allocator).bytes_limit;
 }
 
+// A lender who is not called back must take the buffer's release as the end of the loan.
 static bool may_share(const sy_buffer *source, sy_device *device) {
+  if (source->is_borrowed && !source->release) return false;
   return source->stored_bytes >= LEAST_SHARED_BYTES && source->device != device &&
          is_plain(source->device) && is_plain(device);
 }
@@ -267,6 +269,7 @@ bool buffer_recycle(sy_buffer *buffer, Shape shape) {
   if (buffer->is_borrowed || buffer->is_read_only || buffer->layout ||
       !references_are_one(&buffer->references) || !references_are_one(&buffer->block_holders))
     return false;
+  buffer->is_untyped = false;
   if (shape_equal(buffer->shape, shape)) return true;
   // Another shape has other padding.
   if (buffer->device->hbm || shape.dims.count > room_for_dims(buffer->shape.dims.count))

@@ -24,6 +24,7 @@ struct sy_device {
   sy_device *host;  // The twin for the host's memory, which is native.
   sy_device *_Atomic spaces[MEMORY_SPACE_COUNT]; // Of an owner; each is made at first need.
   Allocator allocator;
+  _Atomic size_t asked_limit; // By sy_device_set_allocator, or 0. Reading it takes no lock.
 };
 
 // The latest large array to be copied from the caller. It is not a reference.

@@ -281,10 +281,7 @@ sy_status executable_run(sy_executable *executable, sy_buffer *const *inputs,
       !start && executable_is_brief(executable)
           ? executable->client->backend->run(executable, inputs, options, out_results)
           : run_timed(executable, inputs, options, out_results, start);
-  if (status) {
-    record->failures++;
-    executable->client->health->errors[code_kind(status)]++;
-  }
+  if (status) record->failures++;
   executable_write_back_news(executable);
   return status;
 }

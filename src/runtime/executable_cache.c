@@ -213,6 +213,13 @@ static DiskCache current_disk(ExecutableCache *cache) {
 
 bool executable_cache_has_disk(ExecutableCache *cache) { return current_disk(cache).most_bytes; }
 
+void executable_cache_copy_disk(ExecutableCache *to, ExecutableCache *from) {
+  DiskCache disk = current_disk(from);
+  pthread_mutex_lock(&to->lock);
+  to->disk = disk;
+  pthread_mutex_unlock(&to->lock);
+}
+
 // The disk's failures are counted, and go no further.
 static void count_on_disk(ExecutableCache *cache, int64_t *counter, sy_status failure,
                           int evictions) {

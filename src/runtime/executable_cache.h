@@ -52,6 +52,8 @@ bool executable_cache_shed(ExecutableCache *cache);
 Bytes executable_cache_load(ExecutableCache *cache, Arena *arena, const Digest *key);
 void executable_cache_store(ExecutableCache *cache, const sy_executable *executable);
 bool executable_cache_has_disk(ExecutableCache *cache);
+// For a client that stands in for another, and must keep programs only where that one may.
+void executable_cache_copy_disk(ExecutableCache *to, ExecutableCache *from);
 
 void executable_cache_count_compilation(ExecutableCache *cache, int64_t nanoseconds,
                                         int64_t reading_nanoseconds);

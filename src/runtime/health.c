@@ -85,7 +85,6 @@ sy_status health_admit(Health *health, sy_device *const *devices, int count) {
   for (int i = 0; i < count && !status; i++) status = health_complaint(health, devices[i]->info.id);
   for (int i = 0; i < count && !status; i++) status = spring_fault(health, devices[i]->info.id);
   pthread_mutex_unlock(&health->lock);
-  if (status) health->errors[code_kind(status)]++;
   return status;
 }
 

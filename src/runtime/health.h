@@ -63,6 +63,11 @@ static inline sy_code code_kind(sy_status status) {
   return (unsigned)code >= SY_CODE_COUNT || (status && !code) ? SY_INTERNAL : code;
 }
 
+// Once for each execution that fails, with the status that its caller is given.
+static inline void health_count_error(Health *health, sy_status status) {
+  health->errors[code_kind(status)]++;
+}
+
 // With the lock held.
 void health_set_state(Health *health, int device, sy_device_state state);
 void health_set_online(Health *health, int host, bool is_online);

@@ -94,8 +94,10 @@ sy_status memory_configure(sy_device *device, sy_allocator_options options) {
   size_t limit = device->hbm ? 0 : options.bytes_limit;
   Verdict verdict = allocator_configure(&device->allocator, limit, options.fit);
   if (verdict == HOST_REFUSED) return status_out_of_memory();
-  if (verdict == GRANTED) return NULL;
-  return limit_too_low(limit, allocator_counts(&device->allocator).bytes_in_use);
+  if (verdict == OVER_LIMIT)
+    return limit_too_low(limit, allocator_counts(&device->allocator).bytes_in_use);
+  device->asked_limit = options.bytes_limit;
+  return NULL;
 }
 
 sy_memory_stats memory_stats(sy_device *device) {

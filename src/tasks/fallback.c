@@ -1,6 +1,8 @@
 // Compiling a plugin's executable again, for this machine's CPU.
 #include "tasks/queue.h"
 
+#include "runtime/executable_cache.h"
+
 #include <stdio.h>
 
 static bool are_same_call(const sy_call *a, const sy_call *b) {
@@ -35,15 +37,20 @@ static sy_status open_host(sy_queue *queue) {
 }
 
 static sy_status compile_for_host(sy_task *task) {
-  TRY(open_host(task->queue));
+  sy_queue *queue = task->queue;
+  TRY(open_host(queue));
+  sy_client *host = queue->host;
+  executable_cache_copy_disk(host->cache, queue->client->cache);
+  int devices[task->width];
+  for (int i = 0; i < task->width; i++) devices[i] = i;
   sy_program *program;
   TRY(sy_executable_program(task->executable, &program));
   sy_compile_options options = task->executable->asked;
-  options.devices = NULL;
-  options.device_count = 0;
+  options.devices = devices;
+  options.device_count = task->width;
   options.bind = borrow_handler;
   options.bind_context = task->executable;
-  sy_status status = sy_compile(task->queue->host, program, &options, &task->fallback);
+  sy_status status = sy_compile(host, program, &options, &task->fallback);
   sy_program_release(program);
   return status ? status : check_fallback(task->executable, task->fallback);
 }

@@ -68,6 +68,15 @@ static int find_broken(const sy_queue *queue, const sy_task *task, Site site) {
   return -1;
 }
 
+// An input that is borrowed counts against no limit, so a site without room is not ruled out.
+static bool has_room(const sy_task *task, Site site) {
+  for (int i = 0; i < task->width; i++) {
+    size_t limit = site[i]->asked_limit;
+    if (limit && limit < memory_needed(task->executable)) return false;
+  }
+  return true;
+}
+
 int site_grade(const sy_queue *queue, const sy_task *task, Site site) {
   const Wishes *wishes = &task->wishes;
   bool is_wanted = is_preferred(task, site);
@@ -76,7 +85,8 @@ int site_grade(const sy_queue *queue, const sy_task *task, Site site) {
       !is_close_enough(queue, task, site))
     return GRADE_FORBIDDEN;
   if (find_broken(queue, task, site) >= 0) return GRADE_BROKEN;
-  return is_wanted || !wishes->preferred.count ? GRADE_IDEAL : GRADE_WORKING;
+  return GRADE_WORKING + (has_room(task, site) ? GAIN_FOR_ROOM : 0) +
+         (is_wanted || !wishes->preferred.count ? GAIN_IF_PREFERRED : 0);
 }
 
 int best_grade(const sy_queue *queue, const sy_task *task) {

@@ -117,7 +117,10 @@ void queue_retire(sy_queue *queue, sy_task *task, sy_status status);
 // ---- placement.c ----
 
 // A task runs at a site of the highest grade that any has. The first two rule it out.
-enum { GRADE_FORBIDDEN, GRADE_BROKEN, GRADE_WORKING, GRADE_IDEAL };
+// A working site gains by having the memory for the task, and more by being preferred.
+enum { GRADE_FORBIDDEN, GRADE_BROKEN, GRADE_WORKING };
+enum { GAIN_FOR_ROOM = 1, GAIN_IF_PREFERRED = 2 };
+enum { GRADE_IDEAL = GRADE_WORKING + GAIN_FOR_ROOM + GAIN_IF_PREFERRED };
 int site_grade(const sy_queue *queue, const sy_task *task, Site site);
 int best_grade(const sy_queue *queue, const sy_task *task);
 // Goes through the sites of one grade, from a cursor of 0 until it returns NULL.

@@ -54,16 +54,24 @@ static void leave_call(Supervisor *supervisor) {
   queue_unlock(task->queue);
 }
 
-// Whether each result that may take over the memory of an input did.
-static bool reused_inputs(const sy_task *task, const sy_signature *signature) {
+// Whether each result that may take over the memory of an input did. Only a native run that
+// succeeded shows that; of another, each donation is taken to have been used.
+static bool reused_inputs(const sy_task *task, const sy_signature *signature, bool is_shown) {
   for (int i = 0; i < signature->result_count; i++) {
     int alias = signature->results[i].alias;
     if (alias < 0) continue;
-    if (task->queue->is_native ? task->results[i] != task->arguments[alias]
-                               : !task->donations[alias])
+    if (is_shown ? task->results[i] != task->arguments[alias] : !task->donations[alias])
       return false;
   }
   return true;
+}
+
+// A run that was refused its memory did not reach its peak.
+static void note_peak(sy_task *task, const sy_executable *executable, sy_status status) {
+  if (sy_status_code(status) == SY_RESOURCE_EXHAUSTED) return;
+  bool reused = reused_inputs(task, &executable->signature, !status && executable->program);
+  size_t bytes = memory_needed(executable) - (reused ? executable->cost.aliased_bytes : 0);
+  if (bytes > task->report.peak_bytes) task->report.peak_bytes = bytes;
 }
 
 // Admission has checked the inputs, so this is the rest of sy_execute.
@@ -80,11 +88,9 @@ static sy_status execute(sy_task *task, sy_executable *executable, Site site) {
                                 .devices = site};
   // A plugin's calls to the host do not pass the supervisor.
   task->has_called |= !executable->program && executable->cost.host_call_count;
-  TRY(executable_run(executable, task->arguments, &options, task->results));
-  bool reused = reused_inputs(task, &executable->signature);
-  task->report.peak_bytes =
-      memory_needed(executable) - (reused ? executable->cost.aliased_bytes : 0);
-  return NULL;
+  sy_status status = executable_run(executable, task->arguments, &options, task->results);
+  note_peak(task, executable, status);
+  return status;
 }
 
 // Without another executable, falling back means the same code in the devices' host memory.
@@ -96,8 +102,10 @@ static sy_status execute_on_host(sy_task *task) {
   return execute(task, task->executable, twins);
 }
 
-// A run that was stopped gives no results, even if it did not notice.
+// A run that was stopped gives no results, even if it did not notice. A fault of its own says more
+// than the loss of the device that followed.
 static sy_status replace_outcome(sy_task *task, sy_status status) {
+  if (task->stop == STOP_DEVICE && status && sy_status_code(status) != SY_CANCELLED) return status;
   for (int i = 0; i < task->result_count; i++) {
     if (!status) sy_buffer_release(task->results[i]);
     task->results[i] = NULL;
@@ -132,7 +140,8 @@ static sy_status attempt(sy_task *task) {
   task->attempt_nanoseconds = max64(clock_nanoseconds() - start - paused, 1);
   report->run_seconds += to_seconds(task->attempt_nanoseconds);
   report->paused_seconds += to_seconds(paused);
-  if (task->stop) return replace_outcome(task, status);
+  if (task->stop) status = replace_outcome(task, status);
+  if (status) health_count_error(task->queue->client->health, status);
   if (!status && !task->is_on_host) estimate_learn(task->executable, task->attempt_nanoseconds);
   return status;
 }

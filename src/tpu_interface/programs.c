@@ -26,18 +26,29 @@ static sy_status check_ports(const char *what, const sy_port *ports, int count) 
 static sy_status compile(const tpu_device *device, const char *source, size_t size, bool use_bf16,
                          sy_executable **out_executable) {
   if (!device || !source) return missing(device ? "a program" : "a device");
-  sy_program *program;
-  sy_status status = sy_program_parse(source, size, NULL, NULL, &program);
-  if (status) return status;
+
   sy_compile_options options = {.bf16_products = use_bf16,
                                 .devices = device->index ? &device->index : NULL,
                                 .device_count = device->index ? 1 : 0};
-  status = sy_compile(device->hub->client, program, &options, out_executable);
-  sy_program_release(program);
+  sy_status status =
+      sy_compile_bytes(device->hub->client, source, size, NULL, NULL, &options, out_executable);
   if (status) return status;
   const sy_signature *signature = sy_executable_signature(*out_executable);
   status = check_ports("parameter", signature->parameters, signature->parameter_count);
   return status ? status : check_ports("result", signature->results, signature->result_count);
+}
+
+// The interface cannot free a program, so one that is compiled again must take no more memory.
+static tpu_program *keep(_Atomic(tpu_program *) *programs, tpu_program *program) {
+  program->next = *programs;
+  for (tpu_program *kept = program->next; kept; kept = kept->next) {
+    if (kept->executable != program->executable) continue;
+    program->next = NULL;
+    programs_free(program);
+    return kept;
+  }
+  while (!atomic_compare_exchange_weak(programs, &program->next, program)) continue;
+  return program;
 }
 
 tpu_program *tpu_program_compile(tpu_device *device, const char *source, size_t size,
@@ -51,8 +62,7 @@ tpu_program *tpu_program_compile(tpu_device *device, const char *source, size_t 
     programs_free(program);
     return NULL;
   }
-  program->next = atomic_exchange(device->programs, program);
-  return program;
+  return keep(device->programs, program);
 }
 
 static sy_status check_arrays(const char *what, const sy_port *ports, int port_count,

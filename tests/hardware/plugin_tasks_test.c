@@ -1,6 +1,8 @@
 // Tasks over PJRT, with this library's own plugin as the device.
 #include "../unit/task_fixture.h"
 
+#include "systolic_cache.h"
+
 #include <stdlib.h>
 
 static int open_plugin(void **state) {
@@ -29,6 +31,19 @@ static void a_task_falls_back_with_its_handlers(void **state) {
   gives(submit_on(rig.twice, NULL, WITH(.sources = &(sy_source){task, 0})), 4);
 }
 
+static void a_fall_back_keeps_to_the_clients_cache(void **state) {
+  (void)state;
+  char directory[] = "/tmp/systolic-test-XXXXXX";
+  assert_non_null(mkdtemp(directory));
+  ok(sy_cache_configure(rig.client, &(sy_cache_options){.directory = "off"}));
+  setenv("SYSTOLIC_CACHE", directory, 1);
+  ok(sy_host_set_online(rig.client, 0, false));
+  gives(submit(rig.twice, WITH(.recovery = SY_RECOVER_HOST)), 2);
+  setenv("SYSTOLIC_CACHE", "off", 1);
+  sy_cache_flush();
+  assert_int_equal(rmdir(directory), 0); // It is empty.
+}
+
 static void a_cancelled_run_gives_no_results(void **state) {
   (void)state;
   fails(try_submit(WITH(.features = "preemption")), SY_FAILED_PRECONDITION, "preemption");
@@ -42,6 +57,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_setup_teardown(tasks_move_and_pass_results, open_plugin, close_rig),
       cmocka_unit_test_setup_teardown(a_task_falls_back_with_its_handlers, open_plugin, close_rig),
+      cmocka_unit_test_setup_teardown(a_fall_back_keeps_to_the_clients_cache, open_plugin,
+                                      close_rig),
       cmocka_unit_test_setup_teardown(a_cancelled_run_gives_no_results, open_plugin, close_rig),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
