@@ -296,7 +296,8 @@ typedef struct sy_custom_op {
   // As sy_handler's. It is given dense row-major arrays.
   sy_status (*run)(void *state, void *context, const sy_call *call, void *const *data);
   void *state; // Must outlive every executable of the program.
-  // Runs each time that it is reached, in order, even if nothing uses its results.
+  // Runs each time that it is reached, in order, even if nothing uses its results. On a mesh, only
+  // the first partition runs it.
   bool has_side_effects;
 } sy_custom_op;
 

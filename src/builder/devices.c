@@ -27,6 +27,8 @@ static const NamedAxis *find_axis(const sy_builder *b, Bytes name) {
 
 static Nodes set_mesh(sy_builder *b, Nodes none, const void *text) {
   if (b->mesh.count) refuse(builder_graph(b), "the program has a mesh already");
+  if (b->custom_ops.count)
+    refuse(builder_graph(b), "the mesh must be named before any custom operation");
   HloScanner s = scan(b, "mesh", text);
   do {
     HloScanner start = s;

@@ -1,5 +1,6 @@
 // The public forms of the graph's own ops. The graph's builder infers and checks them.
 #include "builder/state.h"
+#include "formats/annotation.h"
 #include "formats/hlo_attributes.h"
 #include "graph/check.h"
 
@@ -243,13 +244,25 @@ static const char *register_custom_op(sy_builder *b, const sy_custom_op *op) {
   return custom.target;
 }
 
+// Each partition runs the whole of an op that cannot be cut, and an effect must happen only once.
+static Nodes build_on_first_partition(Builder *graph, Draft draft) {
+  static const Sharding replicated;
+  Nodes operands = draft.operands;
+  Builder placed = begin_placed(graph, operands);
+  draft.operands = placed.function->parameters;
+  Annotations first = {&(Annotation){&replicated, .is_placed = true}, 1};
+  return finish_placed(graph, &placed, operands, build_values(&placed, draft), first);
+}
+
 static Nodes make_custom(sy_builder *b, Nodes operands, const void *context) {
   const Custom *custom = context;
   const char *target = register_custom_op(b, custom->op);
   Attrs attrs = ATTRS({ATTR_NAME, .bytes = {target, strlen(target)}},
                       number(ATTR_SIDE_EFFECT, custom->op->has_side_effects));
-  return build_values(builder_graph(b), (Draft){OP_CUSTOM_CALL, operands, attrs,
-                                                .shapes = checked_shapes(b, custom->shapes)});
+  Draft draft = {OP_CUSTOM_CALL, operands, attrs, .shapes = checked_shapes(b, custom->shapes)};
+  if (custom->op->has_side_effects && b->partition_count > 1)
+    return build_on_first_partition(builder_graph(b), draft);
+  return build_values(builder_graph(b), draft);
 }
 
 sy_values sy_custom(sy_builder *b, const sy_custom_op *op, sy_values operands,

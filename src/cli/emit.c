@@ -36,6 +36,9 @@ sy_status emit_command(const Options *options) {
     return sy_status_make(SY_INVALID_ARGUMENT, "--emit takes c, not '%s'", options->emit);
   if (!options->output_path)
     return sy_status_make(SY_INVALID_ARGUMENT, "--emit c needs -o NAME, for NAME.o and NAME.h");
+  if (options->topology)
+    return sy_status_make(SY_INVALID_ARGUMENT,
+                          "--emit c compiles for a CPU, which has no --topology");
   if (options->device && strcmp(options->device, "host") != 0)
     return sy_status_make(SY_INVALID_ARGUMENT,
                           "--emit c compiles for a CPU, which --cpu chooses; not for the device %s",

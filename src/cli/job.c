@@ -25,14 +25,9 @@ static int result_count(const Job *job) {
 }
 
 static sy_status shard_inputs(Job *job) {
-  for (int i = 0, count = job->signature->parameter_count; i < input_count(job); i++) {
-    sy_buffer *whole = job->inputs[i % count];
-    if (job->signature->partition_count == 1 &&
-        sy_buffer_device(whole) == job->signature->devices[i / count])
-      job->input_shards[i] = sy_buffer_retain(whole);
-    else
-      TRY(sy_shard_input(job->executable, i % count, i / count, whole, &job->input_shards[i]));
-  }
+  for (int i = 0, count = job->signature->parameter_count; i < input_count(job); i++)
+    TRY(sy_shard_input(job->executable, i % count, i / count, job->inputs[i % count],
+                       &job->input_shards[i]));
   return NULL;
 }
 

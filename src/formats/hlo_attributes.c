@@ -125,7 +125,8 @@ static bool is_unset(const Node *node, AttrKey key) {
 static void write_plain(Text *text, const Node *node, const OpAttr *spelling) {
   AttrKey key = spelling->key;
   bool may_omit = !spelling->hlo_name || is_optional[key] || key_words[key] == booleans;
-  if (may_omit && is_unset(node, key)) return;
+  bool is_absent = key == ATTR_PARTITION ? !node_attr(node, key) : is_unset(node, key); // 0 is one.
+  if (may_omit && is_absent) return;
   text_format(text, ", %s=%s", attribute_name(text->arena, spelling),
               is_braced(spelling) ? "{" : "");
   switch (attr_form(key)) {

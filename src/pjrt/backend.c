@@ -2,10 +2,18 @@
 #include "pjrt/backend.h"
 
 #include "pjrt/plugin_name.h"
+#include "runtime/executable_cache.h"
 #include "tpu/discovery.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
+
+bool makes_room(sy_client *client, sy_status failure) {
+  if (sy_status_code(failure) != SY_RESOURCE_EXHAUSTED || !executable_cache_shed(client->cache))
+    return false;
+  sy_status_free(failure);
+  return true;
+}
 
 sy_status connection_check_devices(const Connection *connection) {
   if (connection->client) return NULL;

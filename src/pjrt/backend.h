@@ -26,6 +26,10 @@ typedef struct Connection {
 // Fails for a client that only compiles.
 MUST_USE sy_status connection_check_devices(const Connection *connection);
 
+// If `failure` is for want of memory and the client had idle executables, whose code and constants
+// are on the devices, gives those up, frees `failure` and returns true.
+bool makes_room(sy_client *client, sy_status failure);
+
 // transfer.c
 
 MUST_USE sy_status pjrt_create(sy_device *device, Shape shape, const void *data,

@@ -125,6 +125,10 @@ static sy_status execute_and_wait(Launch *l, PJRT_ExecuteOptions *options) {
                                              .device_complete_events = l->events};
   TRY(loaded_on(l->executable, l->devices[0], &args.executable));
   sy_status status = CALL(l->api, LoadedExecutable_Execute, &args);
+  // A launch that failed may have used up a donated input, or called the host.
+  bool can_repeat = !l->loaded->has_aliases && !l->executable->cost.host_call_count;
+  if (can_repeat && makes_room(l->executable->client, status))
+    status = CALL(l->api, LoadedExecutable_Execute, &args);
   if (status) { // What the plugin left in the lists means nothing.
     memset((void *)l->outputs, 0, (size_t)(l->device_count * l->output_count) * sizeof(void *));
     return status;

@@ -83,9 +83,11 @@ static sy_status start_upload(sy_device *device, Shape shape, const void *data, 
                                                 .host_buffer_semantics = semantics,
                                                 .device = c->devices[device->info.id].handle};
   int64_t start = trace_begin();
-  TRY(CALL(c->api, Client_BufferFromHostBuffer, &args));
+  sy_status status = CALL(c->api, Client_BufferFromHostBuffer, &args);
+  TRY(makes_room(device->client, status) ? CALL(c->api, Client_BufferFromHostBuffer, &args)
+                                         : status);
   trace_span(start, TRACE_TRANSFER, "start to device", device->info.id, shape_bytes(shape));
-  sy_status status = pjrt_adopt(device, shape, args.buffer, out_buffer);
+  status = pjrt_adopt(device, shape, args.buffer, out_buffer);
   if (status)
     sy_status_free(library_await(c->api, args.done_with_host_buffer));
   else

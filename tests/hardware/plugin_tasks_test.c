@@ -4,6 +4,7 @@
 #include "systolic_cache.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static int open_plugin(void **state) {
   (void)state;
@@ -53,6 +54,21 @@ static void a_cancelled_run_gives_no_results(void **state) {
   fails(outcome(task), SY_CANCELLED, "");
 }
 
+static void a_full_device_takes_idle_executables(void **state) {
+  (void)state;
+  setenv("SYSTOLIC_DEVICE", "v5e-1", 1);
+  open_rig("pjrt:" OWN_PLUGIN, (sy_queue_options){0});
+  sy_executable_release(compile_for(rig.client, DOUBLING("idle", "")));
+  const int64_t size = INT64_C(17) << 30; // More than its HBM. No page of it is touched.
+  void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  assert_ptr_not_equal(data, MAP_FAILED);
+  sy_buffer *buffer;
+  fails(sy_buffer_create(device(0), (sy_shape){SY_U8, 1, &size}, data, &buffer),
+        SY_RESOURCE_EXHAUSTED, "");
+  munmap(data, size);
+  assert_int_equal(sy_client_cache_stats(rig.client).evictions, 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_setup_teardown(tasks_move_and_pass_results, open_plugin, close_rig),
@@ -60,6 +76,7 @@ int main(void) {
       cmocka_unit_test_setup_teardown(a_fall_back_keeps_to_the_clients_cache, open_plugin,
                                       close_rig),
       cmocka_unit_test_setup_teardown(a_cancelled_run_gives_no_results, open_plugin, close_rig),
+      TASK_TEST(a_full_device_takes_idle_executables),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -176,15 +176,22 @@ static void opaque_arrays_of_a_file_can_be_rearranged_and_sharded(void **state) 
   sy_executable_release(widening);
 }
 
+static sy_executable *save_and_load(sy_executable *executable, sy_compile_options options) {
+  char path[] = "/tmp/systolic-test-XXXXXX";
+  sy_executable *loaded;
+  close(mkstemp(path));
+  ok(sy_executable_save(executable, path));
+  ok(sy_compile_file(rig.client, path, &options, &loaded));
+  unlink(path);
+  return loaded;
+}
+
 static void saving_an_uncached_executable_caches_nothing(void **state) {
   (void)state;
   open_rig("host", (sy_queue_options){0});
-  char path[] = "/tmp/systolic-test-XXXXXX";
-  close(mkstemp(path));
   sy_cache_clear(rig.client);
   sy_executable *doubling = large_doubling((sy_compile_options){.uncached = true});
-  ok(sy_executable_save(doubling, path));
-  unlink(path);
+  sy_executable_release(save_and_load(doubling, (sy_compile_options){.uncached = true}));
   sy_executable_release(doubling);
   assert_int_equal(sy_client_cache_stats(rig.client).entries, 0);
 }
@@ -192,13 +199,9 @@ static void saving_an_uncached_executable_caches_nothing(void **state) {
 static void a_file_that_was_sharded_automatically_keeps_its_devices(void **state) {
   (void)state;
   open_rig("v5e-4", (sy_queue_options){0});
-  char path[] = "/tmp/systolic-test-XXXXXX";
-  close(mkstemp(path));
-  sy_executable *loaded, *saved = large_doubling((sy_compile_options){
-                             .auto_shard = true, .devices = (int[]){0, 1}, .device_count = 2});
-  ok(sy_executable_save(saved, path));
-  ok(sy_compile_file(rig.client, path, NULL, &loaded));
-  unlink(path);
+  sy_executable *saved = large_doubling(
+      (sy_compile_options){.auto_shard = true, .devices = (int[]){0, 1}, .device_count = 2});
+  sy_executable *loaded = save_and_load(saved, (sy_compile_options){0});
   assert_int_equal(sy_executable_signature(loaded)->device_count, 2);
   sy_executable_release(saved);
   sy_executable_release(loaded);
@@ -209,6 +212,40 @@ static sy_status count_call(void *state, void *context, const sy_call *call, voi
   ++*(int *)state;
   memcpy(data[1], data[0], sy_shape_bytes(call->shapes[0]));
   return NULL;
+}
+
+static sy_status bind_count(void *calls, const sy_call *call, sy_handler *out_handler) {
+  (void)call;
+  *out_handler = (sy_handler){count_call, calls};
+  return NULL;
+}
+
+static void a_side_effect_happens_once_on_a_mesh(void **state) {
+  (void)state;
+  open_rig("host-4", (sy_queue_options){0});
+  int calls = 0;
+  sy_builder *b = sy_builder_create("effect");
+  sy_builder_mesh(b, "rows=4");
+  sy_value *x = sy_shard(b, sy_parameter(b, "x", SY_SHAPE(SY_F32, SIDE, SIDE)), "rows,_");
+  sy_custom_op op = {"count", count_call, &calls, .has_side_effects = true};
+  sy_value *y = sy_item(sy_custom(b, &op, SY_VALUES(x), SY_SHAPES(sy_value_shape(x))), 0);
+  sy_executable *doubling =
+      finish(b, sy_shard(b, sy_add(b, x, y), "rows,_"), (sy_compile_options){0});
+  sy_buffer *input, *result;
+  ok(sy_buffer_create(device(0), SY_SHAPE(SY_F32, SIDE, SIDE), counting(), &input));
+  ok(sy_execute_whole(doubling, &input, 1, &result, 1));
+  expect_multiple(result, 2);
+  assert_int_equal(calls, 1);
+  // And so it does in a file, which holds the program as text.
+  sy_executable *loaded =
+      save_and_load(doubling, (sy_compile_options){.bind = bind_count, .bind_context = &calls});
+  sy_buffer_release(result);
+  ok(sy_execute_whole(loaded, &input, 1, &result, 1));
+  assert_int_equal(calls, 2);
+  sy_executable_release(loaded);
+  sy_buffer_release(input);
+  sy_buffer_release(result);
+  sy_executable_release(doubling);
 }
 
 // The optimiser drops the operation.
@@ -248,6 +285,7 @@ int main(void) {
       TASK_TEST(opaque_arrays_of_a_file_can_be_rearranged_and_sharded),
       TASK_TEST(saving_an_uncached_executable_caches_nothing),
       TASK_TEST(a_file_that_was_sharded_automatically_keeps_its_devices),
+      TASK_TEST(a_side_effect_happens_once_on_a_mesh),
       TASK_TEST(a_cached_executable_gives_each_caller_its_own_program),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
