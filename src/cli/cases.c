@@ -1,7 +1,6 @@
 #include "cli/cases.h"
 
 #include "cli/memory.h"
-#include "cli/progress.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -93,9 +92,7 @@ static char *pad_case(Case *source) {
 sy_status case_parse(const Case *source, const char *entry, sy_program **out_program) {
   Case padded = *source;
   char *copy = pad_case(&padded);
-  progress_begin("reading the program");
   sy_status status = sy_program_parse(padded.text, padded.size, padded.path, entry, out_program);
-  progress_end();
   free(copy);
   return status;
 }
@@ -104,10 +101,8 @@ sy_status case_compile(const Case *source, const Options *options, sy_client *cl
                        sy_executable **out_executable) {
   Case padded = *source;
   char *copy = pad_case(&padded);
-  progress_begin("compiling");
   sy_status status = sy_compile_bytes(client, padded.text, padded.size, padded.path, options->entry,
                                       &options->compile, out_executable);
-  progress_end();
   free(copy);
   return status;
 }

@@ -72,7 +72,7 @@ static sy_status compare_with(const Job *job, sy_client *second, const Options *
   sy_compare_options asked = {
       {&options->compile, &options->compile}, options->tolerance, options->exact, options->bisect};
   sy_program *program;
-  TRY(case_parse(source, options->entry, &program));
+  TRY(read_program(options, source, &program));
   sy_comparison *comparison;
   progress_begin(options->bisect ? "comparing and bisecting" : "comparing");
   sy_status status = sy_compare(program, (sy_client *[]){job->client, second}, job->inputs,

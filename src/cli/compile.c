@@ -1,5 +1,5 @@
 // systolic compile: compiles a program without running it, and saves it.
-#include "cli/cases.h"
+#include "cli/job.h"
 #include "cli/progress.h"
 #include "systolic_cache.h"
 #include "systolic_hardware.h"
@@ -46,7 +46,7 @@ static sy_status compile_program(const Options *options, const sy_program *progr
 // Of a saved executable only the program is taken, so that it can be compiled for another device.
 static sy_status compile_case(const Options *options, const Case *source) {
   sy_program *program;
-  TRY(case_parse(source, options->entry, &program));
+  TRY(read_program(options, source, &program));
   sy_status status = compile_program(options, program);
   sy_program_release(program);
   return status;

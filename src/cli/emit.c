@@ -1,5 +1,5 @@
 // systolic compile --emit c: an object file and a header, for a program with no compiler in it.
-#include "cli/cases.h"
+#include "cli/job.h"
 #include "cli/progress.h"
 #include "systolic_export.h"
 
@@ -19,7 +19,7 @@ static sy_status emit_case(const Options *options, const Case *source) {
     return sy_status_make(SY_INVALID_ARGUMENT, "%s has %d cases; choose one with --case",
                           source->path, source->count);
   sy_program *program;
-  TRY(case_parse(source, options->entry, &program));
+  TRY(read_program(options, source, &program));
   sy_export_options asked = {options->model_name, options->cpu, &options->compile};
   sy_export_report report;
   progress_begin("compiling to machine code");

@@ -1,5 +1,5 @@
 // systolic estimate: what a program would need on one TPU slice, or on each of several.
-#include "cli/cases.h"
+#include "cli/job.h"
 #include "cli/memory.h"
 #include "cli/page.h"
 #include "cli/progress.h"
@@ -57,7 +57,7 @@ static void print_reports(const Options *options, const Comparison *c) {
 
 static sy_status estimate_case(const Options *options, const Case *source) {
   sy_program *program;
-  TRY(case_parse(source, options->entry, &program));
+  TRY(read_program(options, source, &program));
   Comparison c = split_names(options->device);
   sy_status status = NULL;
   for (int i = 0; i < c.count && !status; i++) {

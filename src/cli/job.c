@@ -8,7 +8,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+sy_status read_program(const Options *options, const Case *source, sy_program **out_program) {
+  progress_begin("reading the program");
+  sy_status status = case_parse(source, options->entry, out_program);
+  progress_end();
+  return status;
+}
+
 static sy_status compile(Job *job, const Options *options, const Case *source) {
+  progress_begin("compiling");
   double start = now();
   TRY(case_compile(source, options, job->client, &job->executable));
   job->read_seconds = sy_client_cache_stats(job->client).read_seconds;

@@ -16,6 +16,9 @@ typedef struct {
 // As sy_client_create, and says so if the devices are virtual.
 sy_status open_client(const char *name, sy_client **out_client);
 
+// As case_parse, showing progress.
+sy_status read_program(const Options *options, const Case *source, sy_program **out_program);
+
 // Reads and compiles the case and gathers its inputs. Call job_free even if it fails.
 sy_status job_prepare(Job *job, const Options *options, const Case *source);
 // Releases the results and runs again. Sets `*out_seconds` to the time that sy_execute took.

@@ -1,5 +1,5 @@
 // systolic plan: the best shardings for a program that has none.
-#include "cli/cases.h"
+#include "cli/job.h"
 #include "cli/progress.h"
 #include "systolic_estimate.h"
 
@@ -7,7 +7,7 @@
 
 static sy_status plan_case(const Options *options, const Case *source) {
   sy_program *program;
-  TRY(case_parse(source, options->entry, &program));
+  TRY(read_program(options, source, &program));
   sy_plans *plans;
   progress_begin("searching for shardings");
   sy_status status = sy_plan(program, options->device, &plans);

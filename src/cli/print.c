@@ -1,5 +1,5 @@
 // systolic print: writes a program as HLO text.
-#include "cli/cases.h"
+#include "cli/job.h"
 #include "cli/progress.h"
 
 #include <stdio.h>
@@ -15,7 +15,7 @@ static sy_status print_program(const sy_program *program) {
 static sy_status print_case(const Options *options, const Case *source) {
   if (source->number > 1 && !options->only_case) fputs("\n// -----\n\n", stdout);
   sy_program *program, *optimized = NULL;
-  TRY(case_parse(source, options->entry, &program));
+  TRY(read_program(options, source, &program));
   sy_status status = NULL;
   if (options->optimized) {
     progress_begin("optimising");
