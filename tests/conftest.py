@@ -16,6 +16,15 @@ os.environ.update(
     PYTHONPATH=str(ROOT / "python"),
     TPU_SKIP_MDS_QUERY="1",
 )
+# mpirun works for root and on few cores, and keeps to shared memory and the loopback interface.
+os.environ.update(
+    OMPI_ALLOW_RUN_AS_ROOT="1",
+    OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
+    OMPI_MCA_btl="self,vader",
+    OMPI_MCA_oob_tcp_if_include="lo",
+    OMPI_MCA_pml="ob1",
+    OMPI_MCA_rmaps_base_oversubscribe="1",
+)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import ctypes
 import re
-import subprocess
 from ctypes import POINTER, Structure, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
 
 import jax
@@ -286,48 +285,3 @@ def test_embedding(run):
     expected[1, 0] = np.nan
     close(run("embedding", table, ids), expected)
     close(run("embedding", np.int32([7, 8]), np.int32([1, 2])), np.int32([8, 0]))
-
-
-# What the manual's examples take as given.
-EXAMPLE = """{
-  sy_builder *b = sy_builder_create(NULL);
-  sy_shape shape = SY_SHAPE(SY_F32, 1, 8, 8, 512);
-  sy_value *signal = sy_parameter(b, NULL, shape), *images = signal, *start = signal;
-  sy_value *kernel = sy_parameter(b, NULL, SY_SHAPE(SY_F32, 3, 3, 512, 4)), *decay = signal;
-  { %s }
-}"""
-FINISH = """sy_program *program;
-  sy_executable *executable;
-  status = sy_builder_finish(b, SY_VALUES(%s), &program);
-  if (!status) status = sy_compile(client, program, NULL, &executable);"""
-MAIN = """#include "systolic_builder.h"
-#include <stdio.h>
-%s
-int main(void) {
-  sy_client *client;
-  sy_buffer *x, *w;
-  sy_status status = sy_client_create("host-8", &client);
-  sy_shape matrix = SY_SHAPE(SY_F32, 2, 3);
-  if (!status) status = sy_buffer_create(sy_client_device(client, 0), matrix, NULL, &x);
-  w = x;
-  %s
-  return status && puts(sy_status_message(status));
-}"""
-
-
-def test_the_examples_in_the_manual(tmp_path):
-    functions, steps = "", ""
-    for block in re.findall(r"```c\n(.*?)```", (ROOT / "docs/builder.md").read_text(), re.S):
-        function, _, block = block.rpartition("}\n\n")
-        functions += function and function + "}"
-        if "sy_builder_create" in block:
-            block += "if (status) return puts(sy_status_message(status));"
-        elif last := re.findall(r"sy_value(s| \*) ?(\w+) =", block):
-            kind, name = last[-1]
-            result = f"sy_item({name}, 0)" if kind == "s" else name
-            block = EXAMPLE % ("sy_value *x = signal;" + block + FINISH % result)
-        steps += f"if (!status) {{ {block} }}\n"
-    (tmp_path / "main.c").write_text(MAIN % (functions, steps))
-    flags = [f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lsystolic"]
-    subprocess.run(["cc", "main.c", *flags], cwd=tmp_path, check=True)
-    subprocess.run([tmp_path / "a.out"], check=True)

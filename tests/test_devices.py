@@ -34,12 +34,9 @@ rng = np.random.default_rng(0)
 
 
 def mpirun(ranks):
-    """Keeps to shared memory and the loopback interface."""
     if not shutil.which("mpirun") or not (BUILD / "libsystolic_mpi.so").exists():
         pytest.skip("Open MPI is not installed")
-    options = "--allow-run-as-root --oversubscribe --bind-to none"
-    options += " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
-    return ["mpirun", *options.split(), "-n", str(ranks)]
+    return ["mpirun", "--bind-to", "none", "-n", str(ranks)]
 
 
 def systolic(*words, ranks=1, **environment):

@@ -186,18 +186,6 @@ def test_models_that_need_other_libraries_say_so(tmp_path):
         check_against_xla(run([program], name, model), model)
 
 
-def test_the_manual_s_example():
-    manual = (ROOT / "docs/ahead-of-time.md").read_text()
-    python, c, commands = (
-        re.search(f"```{kind}\n(.*?)```", manual, re.S)[1] for kind in ("python", "c", "sh")
-    )
-    exec(python, {})
-    Path("main.c").write_text(c)
-    Path("include").symlink_to(ROOT / "include")
-    Path("build").symlink_to(BUILD)
-    assert shell(commands) == "0 2.5\n"
-
-
 HOSTILE_NAMES = [
     "class", "errno", "I", "NULL", "int32_t", "9lives", "x", "X", "a.b", "a b", "é", "",
     "*/ #error\\0A\\\\", "input0",

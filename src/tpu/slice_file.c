@@ -1,4 +1,4 @@
-// A chip and a topology of the user's own, from JSON. docs/estimates.md gives the format.
+// A chip and a topology of the user's own, from JSON. docs/virtual-tpus.md gives the format.
 #include "base/ints.h"
 #include "tpu/chip_fields.h"
 #include "tpu/slice.h"
