@@ -156,7 +156,7 @@ def test_damaged_archive_member():
     archive = io.BytesIO()
     np.savez(archive, x=X)
     Path("x.npz").write_bytes(archive.getvalue().replace(X.tobytes(), Y.tobytes()))
-    assert "x.npy is damaged" in refuse("run", "subtract.hlo", "x.npz", "y.npy")
+    assert "x.npy: it is damaged" in refuse("run", "subtract.hlo", "x.npz", "y.npy")
 
 
 TWO_RESULTS = """HloModule m
