@@ -76,7 +76,7 @@ static sy_status measure_waits(sy_queue *queue, int devices, Work tiny, Work hea
                                const char *name) {
   static double waits[URGENT_TASKS], trips[URGENT_TASKS];
   for (int i = 0; i < URGENT_TASKS; i++) {
-    while (sy_queue_count(queue).waiting < devices)
+    while (sy_queue_task_stats(queue).waiting < devices)
       TRY(submit(queue, heavy, SY_PRIORITY_NORMAL, NULL));
     usleep(URGENT_GAP_MICROSECONDS);
     int64_t start = clock_nanoseconds();

@@ -23,8 +23,6 @@
 extern "C" {
 #endif
 
-#define SY_FALLIBLE SY_API SY_MUST_USE sy_status
-
 // "major.minor.patch"
 SY_API const char *sy_version(void);
 
@@ -414,8 +412,6 @@ SY_FALLIBLE sy_join_result(const sy_executable *executable, int result, int repl
 // same ones, and joins the results of the first.
 SY_FALLIBLE sy_execute_whole(sy_executable *executable, sy_buffer *const *inputs, int input_count,
                              sy_buffer **out_results, int result_count);
-
-#undef SY_FALLIBLE
 
 #ifdef __cplusplus
 }

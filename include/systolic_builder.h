@@ -71,8 +71,7 @@ SY_API sy_shape sy_value_shape(const sy_value *value);
 // NULL if memory runs out; every function here accepts that as a builder with an error.
 SY_API sy_builder *sy_builder_create(const char *name);
 // Releases the builder, whether or not it succeeds.
-SY_API SY_MUST_USE sy_status sy_builder_finish(sy_builder *b, sy_values results,
-                                               sy_program **out_program);
+SY_FALLIBLE sy_builder_finish(sy_builder *b, sy_values results, sy_program **out_program);
 // For a builder that will not be finished.
 SY_API void sy_builder_release(sy_builder *b);
 // Takes over an error of the caller's own, and keeps it if it is the first.
@@ -175,9 +174,8 @@ typedef struct sy_operation {
 SY_API sy_value *sy_apply(sy_builder *b, const sy_operation *operation, sy_values operands);
 
 // Runs one operation at once, on the device of its inputs. The client's cache keeps the executable.
-SY_API SY_MUST_USE sy_status sy_run_operation(const sy_operation *operation,
-                                              sy_buffer *const *inputs, int input_count,
-                                              sy_buffer **out_result);
+SY_FALLIBLE sy_run_operation(const sy_operation *operation, sy_buffer *const *inputs,
+                             int input_count, sy_buffer **out_result);
 
 // Short forms of sy_apply. An optional operand may be NULL.
 SY_API sy_value *sy_unary(sy_builder *b, sy_opcode opcode, sy_value *x);

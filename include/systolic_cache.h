@@ -9,8 +9,6 @@
 extern "C" {
 #endif
 
-#define SY_FALLIBLE SY_API SY_MUST_USE sy_status
-
 // ---- Caches -------------------------------------------------------------------------------------
 
 // sy_compile looks in its client's memory, then on disk, and only then compiles. Threads that ask
@@ -63,8 +61,6 @@ SY_FALLIBLE sy_executable_save(sy_executable *executable, const char *path);
 
 // Describes a saved executable, as JSON or for people. Release the text with sy_text_release.
 SY_FALLIBLE sy_inspect_file(const char *path, bool as_json, char **out_text);
-
-#undef SY_FALLIBLE
 
 #ifdef __cplusplus
 }

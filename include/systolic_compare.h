@@ -52,10 +52,9 @@ typedef struct sy_compare_options {
 } sy_compare_options;
 
 // `inputs` are whole arrays, on any device.
-SY_API SY_MUST_USE sy_status sy_compare(const sy_program *program, sy_client *const clients[2],
-                                        sy_buffer *const *inputs, int input_count,
-                                        const sy_compare_options *options,
-                                        sy_comparison **out_comparison);
+SY_FALLIBLE sy_compare(const sy_program *program, sy_client *const clients[2],
+                       sy_buffer *const *inputs, int input_count, const sy_compare_options *options,
+                       sy_comparison **out_comparison);
 SY_API void sy_comparison_release(sy_comparison *comparison);
 
 #ifdef __cplusplus

@@ -33,7 +33,7 @@ typedef struct sy_slice_info {
 
 // Takes a name such as "v5e-8", "v5p:4x4x8" or "2xv4-128" (two slices), or the path of a ".json"
 // file. Gives SY_NOT_FOUND for what is meant as something else, such as "host".
-SY_API SY_MUST_USE sy_status sy_slice_describe(const char *name, sy_slice_info **out_slice);
+SY_FALLIBLE sy_slice_describe(const char *name, sy_slice_info **out_slice);
 SY_API void sy_slice_release(sy_slice_info *slice);
 
 // ---- Estimates ----------------------------------------------------------------------------------
@@ -60,8 +60,7 @@ typedef struct sy_report {
 
 // `device` is as for sy_slice_describe; NULL means $SYSTOLIC_DEVICE. A program that does not fit
 // still gets its report.
-SY_API SY_MUST_USE sy_status sy_estimate(const sy_program *program, const char *device,
-                                         sy_report **out_report);
+SY_FALLIBLE sy_estimate(const sy_program *program, const char *device, sy_report **out_report);
 SY_API void sy_report_release(sy_report *report);
 
 // ---- Advice -------------------------------------------------------------------------------------
@@ -85,12 +84,10 @@ typedef struct sy_plans {
 
 // Searches meshes and shardings for a program that has none. Gives the best few that fit, fastest
 // first; or, if none does, those that need the least HBM.
-SY_API SY_MUST_USE sy_status sy_plan(const sy_program *program, const char *device,
-                                     sy_plans **out_plans);
+SY_FALLIBLE sy_plan(const sy_program *program, const char *device, sy_plans **out_plans);
 SY_API void sy_plans_release(sy_plans *plans);
 // The program with the first of those plans applied, to compile for as many devices.
-SY_API SY_MUST_USE sy_status sy_program_shard(sy_program *program, const char *device,
-                                              sy_program **out_program);
+SY_FALLIBLE sy_program_shard(sy_program *program, const char *device, sy_program **out_program);
 
 typedef struct sy_batch_search {
   // Makes the program for one batch size. The search releases it.
@@ -107,8 +104,7 @@ typedef struct sy_batch_sizes {
 } sy_batch_sizes;
 
 // Gives SY_RESOURCE_EXHAUSTED if no batch fits.
-SY_API SY_MUST_USE sy_status sy_best_batch_size(const sy_batch_search *asked,
-                                                sy_batch_sizes *out_sizes);
+SY_FALLIBLE sy_best_batch_size(const sy_batch_search *asked, sy_batch_sizes *out_sizes);
 
 #ifdef __cplusplus
 }

@@ -29,9 +29,8 @@ typedef struct sy_export_report {
 
 // Writes `path`.o and `path`.h; `path` may also be either of those. `out_report` is optional.
 // A program that calls its host, or that needs several devices, is SY_UNIMPLEMENTED.
-SY_API SY_MUST_USE sy_status sy_program_export(const sy_program *program, const char *path,
-                                               const sy_export_options *options,
-                                               sy_export_report *out_report);
+SY_FALLIBLE sy_program_export(const sy_program *program, const char *path,
+                              const sy_export_options *options, sy_export_report *out_report);
 
 #ifdef __cplusplus
 }

@@ -12,8 +12,6 @@
 extern "C" {
 #endif
 
-#define SY_FALLIBLE SY_API SY_MUST_USE sy_status
-
 // A client of the plugin `name` that compiles for devices which need not be attached. It holds no
 // buffers and runs nothing. For "tpu", `topology` is a slice such as "v5e:4x4" or "v4-32"; any
 // other plugin gets it as it is, with the create options.
@@ -45,8 +43,6 @@ typedef struct sy_tpu_host {
 // Loads nothing, and asks no server. It succeeds on a machine without chips.
 SY_FALLIBLE sy_tpu_host_describe(sy_tpu_host **out_host);
 SY_API void sy_tpu_host_release(sy_tpu_host *host);
-
-#undef SY_FALLIBLE
 
 #ifdef __cplusplus
 }

@@ -9,8 +9,6 @@
 extern "C" {
 #endif
 
-#define SY_FALLIBLE SY_API SY_MUST_USE sy_status
-
 // ---- Devices ------------------------------------------------------------------------------------
 
 // In the last two states, an execution fails with SY_UNAVAILABLE and queues go round the device.
@@ -31,7 +29,7 @@ typedef struct sy_device_health {
   int64_t failures, resets;
 } sy_device_health;
 
-SY_API sy_device_health sy_device_check(sy_device *device);
+SY_API sy_device_health sy_device_describe_health(sy_device *device);
 // To any state but SY_DEVICE_BUSY.
 SY_FALLIBLE sy_device_set_state(sy_device *device, sy_device_state state);
 // Makes a failed device available, and leaves one in another state as it is.
@@ -84,8 +82,6 @@ enum { SY_CODE_COUNT = 17 };
 // How many executions on the client's devices have failed with this code. Each attempt of a task
 // is an execution.
 SY_API int64_t sy_client_error_count(const sy_client *client, sy_code code);
-
-#undef SY_FALLIBLE
 
 #ifdef __cplusplus
 }

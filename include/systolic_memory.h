@@ -22,8 +22,7 @@ typedef enum sy_memory_space {
 // A device that stands for the same one, but keeps its buffers in `space`, with an allocator, a
 // limit and statistics of its own. A program takes inputs from any space of its device. Fails with
 // SY_NOT_FOUND if the device has no such memory.
-SY_API SY_MUST_USE sy_status sy_device_memory(sy_device *device, sy_memory_space space,
-                                              sy_device **out_memory);
+SY_FALLIBLE sy_device_memory(sy_device *device, sy_memory_space space, sy_device **out_memory);
 SY_API sy_memory_space sy_device_memory_space(const sy_device *device);
 
 // ---- Allocators ---------------------------------------------------------------------------------
@@ -43,8 +42,7 @@ typedef struct sy_allocator_options {
 
 // Buffers that exist stay where they are. Fails if they take more than the limit, or if a virtual
 // TPU has less.
-SY_API SY_MUST_USE sy_status sy_device_set_allocator(sy_device *device,
-                                                     const sy_allocator_options *options);
+SY_FALLIBLE sy_device_set_allocator(sy_device *device, const sy_allocator_options *options);
 // Returns to the system all that sy_memory_stats.bytes_cached counts.
 SY_API void sy_device_trim_memory(sy_device *device);
 
@@ -73,18 +71,15 @@ typedef struct sy_buffer_options {
 } sy_buffer_options;
 
 // As sy_buffer_create: `data` is row-major, and is put into the layout. Padding is zero.
-SY_API SY_MUST_USE sy_status sy_buffer_create_as(sy_device *device, sy_shape shape,
-                                                 const void *data, const sy_buffer_options *options,
-                                                 sy_buffer **out_buffer);
+SY_FALLIBLE sy_buffer_create_as(sy_device *device, sy_shape shape, const void *data,
+                                const sy_buffer_options *options, sy_buffer **out_buffer);
 // As sy_buffer_borrow: `data` is in the layout already.
-SY_API SY_MUST_USE sy_status sy_buffer_borrow_as(sy_device *device, sy_shape shape,
-                                                 const void *data, const sy_buffer_options *options,
-                                                 void (*release)(void *context), void *context,
-                                                 sy_buffer **out_buffer);
+SY_FALLIBLE sy_buffer_borrow_as(sy_device *device, sy_shape shape, const void *data,
+                                const sy_buffer_options *options, void (*release)(void *context),
+                                void *context, sy_buffer **out_buffer);
 // As sy_buffer_copy, which keeps the layout and makes a buffer that may be donated.
-SY_API SY_MUST_USE sy_status sy_buffer_copy_as(sy_buffer *buffer, sy_device *device,
-                                               const sy_buffer_options *options,
-                                               sy_buffer **out_buffer);
+SY_FALLIBLE sy_buffer_copy_as(sy_buffer *buffer, sy_device *device,
+                              const sy_buffer_options *options, sy_buffer **out_buffer);
 
 // How sy_buffer_data is arranged. Everything else that reads a buffer sees the array, whatever its
 // layout. Zeroed for a buffer that is row-major.

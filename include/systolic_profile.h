@@ -8,8 +8,6 @@
 extern "C" {
 #endif
 
-#define SY_FALLIBLE SY_API SY_MUST_USE sy_status
-
 // ---- Profiles -----------------------------------------------------------------------------------
 
 // All that the process's clients did between a start and a stop. One is recorded at a time.
@@ -52,8 +50,6 @@ SY_FALLIBLE sy_measure_peak(sy_peak *out_peak);
 
 // All of a client's counters, as a JSON object. Release it with sy_text_release.
 SY_FALLIBLE sy_client_counters(sy_client *client, char **out_json);
-
-#undef SY_FALLIBLE
 
 #ifdef __cplusplus
 }

@@ -33,7 +33,7 @@ typedef struct sy_model {
 } sy_model;
 
 // Fails if this processor or this library cannot run the model. sy_model_run checks the same.
-SY_API SY_MUST_USE sy_status sy_model_check(const sy_model *model);
+SY_FALLIBLE sy_model_check(const sy_model *model);
 
 // What a run on `threads` threads needs. Both functions count the caller's own thread, use no more
 // than the cores that the process may, and take 0 for all of those.
@@ -43,9 +43,8 @@ SY_API size_t sy_model_workspace_bytes(const sy_model *model, int threads);
 // alignment and content. No output may overlap another array, except that an input and its alias
 // may be at one address, which saves copying the input. Any number of threads may run a model at
 // once, each with its own workspace and outputs.
-SY_API SY_MUST_USE sy_status sy_model_run(const sy_model *model, const void *const *inputs,
-                                          void *const *outputs, void *workspace,
-                                          size_t workspace_bytes, int threads);
+SY_FALLIBLE sy_model_run(const sy_model *model, const void *const *inputs, void *const *outputs,
+                         void *workspace, size_t workspace_bytes, int threads);
 
 #ifdef __cplusplus
 }

@@ -27,6 +27,7 @@ typedef enum sy_code {
 
 // NULL is success. The receiver of any other status owns it, and passes it to sy_status_free.
 typedef struct sy_error *sy_status;
+#define SY_FALLIBLE SY_API SY_MUST_USE sy_status
 
 SY_API sy_code sy_status_code(sy_status status);
 // Names the cause and the place. Valid until the status is freed.

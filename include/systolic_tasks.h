@@ -9,8 +9,6 @@
 extern "C" {
 #endif
 
-#define SY_FALLIBLE SY_API SY_MUST_USE sy_status
-
 // ---- Events -------------------------------------------------------------------------------------
 
 // Something that happens once, with a status: the end of a task, or whatever its maker signals.
@@ -208,7 +206,7 @@ SY_API sy_task_report sy_task_describe(sy_task *task);
 
 // ---- Counters -----------------------------------------------------------------------------------
 
-typedef struct sy_queue_stats {
+typedef struct sy_task_stats {
   int64_t waiting, running; // Now. Blocked tasks count as waiting, and paused ones as running.
   int64_t most_waiting;
   int64_t accepted, refused;
@@ -217,13 +215,11 @@ typedef struct sy_queue_stats {
   int64_t preemptions, steals, prefetches;
   int64_t recoveries[SY_RECOVER_HOST + 1]; // Further attempts, by sy_recovery.
   int64_t recovered;                       // Tasks that succeeded in one.
-} sy_queue_stats;
+} sy_task_stats;
 
-SY_API sy_queue_stats sy_queue_count(sy_queue *queue);
+SY_API sy_task_stats sy_queue_task_stats(sy_queue *queue);
 // Of all the queues that the client has had.
-SY_API sy_queue_stats sy_client_count_tasks(sy_client *client);
-
-#undef SY_FALLIBLE
+SY_API sy_task_stats sy_client_task_stats(sy_client *client);
 
 #ifdef __cplusplus
 }

@@ -143,7 +143,7 @@ int main(int count, char **arguments) {
   sy_queue_release(queue);
 
   print_waits();
-  sy_queue_stats stats = sy_client_count_tasks(client);
+  sy_task_stats stats = sy_client_task_stats(client);
   printf("device %d failed; requests that it dropped and another took: %lld; pre-emptions: %lld\n",
          FAILING_DEVICE, (long long)stats.recovered, (long long)stats.preemptions);
   int mistakes = count_mistakes();

@@ -38,10 +38,6 @@ typedef struct {
   sy_program *part;
 } Search;
 
-static void check(Search *s, sy_status status) {
-  if (status) arena_raise(&s->arena, status);
-}
-
 static Arrays new_arrays(Search *s, int count) {
   Arrays arrays = {{NEW(&s->arena, sy_buffer *, count), NEW(&s->arena, sy_buffer *, count)}, count};
   PUSH(&s->arena, &s->arrays, arrays);
@@ -68,14 +64,15 @@ static Probe *compile_program(Search *s, const sy_program *program) {
   PUSH(&s->arena, &s->probes, probe);
   probe->result_count = program->module.entry->results.count;
   for (int side = 0; side < SIDES; side++)
-    check(s, sy_compile(s->clients[side], program, &s->compile[side], &probe->on[side]));
+    arena_require(&s->arena,
+                  sy_compile(s->clients[side], program, &s->compile[side], &probe->on[side]));
   return probe;
 }
 
 static Probe *compile_part(Search *s, ProgramPart part) {
   sy_program_release(s->part);
   s->part = NULL;
-  check(s, program_of_part(s->program, &part, &s->part));
+  arena_require(&s->arena, program_of_part(s->program, &part, &s->part));
   return compile_program(s, s->part);
 }
 
@@ -86,8 +83,8 @@ static Probe *compile_probe(Search *s, const Function *function, Nodes results) 
 static void run_into(Search *s, const Probe *probe, Arrays inputs, Arrays results) {
   drop_arrays(results);
   for (int side = 0; side < SIDES; side++)
-    check(s, sy_execute_whole(probe->on[side], inputs.on[side], inputs.count, results.on[side],
-                              results.count));
+    arena_require(&s->arena, sy_execute_whole(probe->on[side], inputs.on[side], inputs.count,
+                                              results.on[side], results.count));
 }
 
 static Arrays run_once(Search *s, Probe *probe, Arrays inputs) {
@@ -99,7 +96,7 @@ static Arrays run_once(Search *s, Probe *probe, Arrays inputs) {
 
 static const void *elements(Search *s, Arrays arrays, int side, int index) {
   const void *data;
-  check(s, buffer_view(arrays.on[side][index], &data));
+  arena_require(&s->arena, buffer_view(arrays.on[side][index], &data));
   return data;
 }
 

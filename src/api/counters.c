@@ -65,7 +65,7 @@ static void put_executables(Json json, Records *records) {
   Listing listing = {json, records, records->past_runs};
   sy_status status = arena_guard(json.arena, list_executables, &listing);
   pthread_mutex_unlock(&records->lock);
-  if (status) arena_raise(json.arena, status);
+  arena_require(json.arena, status);
 }
 
 // The kinds that have a count.
@@ -92,7 +92,7 @@ static void put_by_code(Json json, const char *key, const int64_t counts[SY_CODE
     if (counts[code]) put_count(object, names[code], counts[code]);
 }
 
-static void put_tasks(Json json, sy_queue_stats stats) {
+static void put_tasks(Json json, sy_task_stats stats) {
   Json tasks = put_object(json, "tasks");
   put_count(tasks, "waiting", stats.waiting);
   put_count(tasks, "most_waiting", stats.most_waiting);
@@ -144,7 +144,7 @@ static void put_device(Json json, sy_device *device) {
                                        [SY_DEVICE_BUSY] = "busy",
                                        [SY_DEVICE_FAILED] = "failed",
                                        [SY_DEVICE_MAINTENANCE] = "maintenance"};
-  sy_device_health health = sy_device_check(device);
+  sy_device_health health = sy_device_describe_health(device);
   Json entry = put_object(json, NULL);
   put_count(entry, "id", device->info.id);
   put_string(entry, "kind", device->info.kind);
@@ -162,7 +162,7 @@ static void put_counters(Json json, const void *context) {
   sy_client *client = (sy_client *)context;
   put_caches(json, sy_client_cache_stats(client));
   put_executables(json, client->records);
-  put_tasks(json, sy_client_count_tasks(client));
+  put_tasks(json, sy_client_task_stats(client));
   put_errors(json, client);
   Json devices = put_array(json, "devices");
   for (int id = 0; id < client->device_count; id++)

@@ -79,10 +79,6 @@ static const char *survey_text(const Survey *s) {
   return text_string(&text);
 }
 
-static const char *copy_or_null(Arena *arena, const char *text) {
-  return text ? arena_format(arena, "%s", text) : NULL;
-}
-
 static void survey(Arena *arena, void *object, const void *nothing) {
   (void)nothing;
   Survey s = {arena, object, find_tpu_chips(arena)};
@@ -93,9 +89,9 @@ static void survey(Arena *arena, void *object, const void *nothing) {
   TpuIdentity identity = find_tpu_identity(arena);
   *s.host = (sy_tpu_host){s.chips.count,
                           chips,
-                          copy_or_null(arena, find_libtpu(arena)),
-                          copy_or_null(arena, identity.name),
-                          copy_or_null(arena, identity.accelerator_type),
+                          arena_text(arena, find_libtpu(arena)),
+                          arena_text(arena, identity.name),
+                          arena_text(arena, identity.accelerator_type),
                           identity.worker};
   check_identity(&s);
   s.host->text = survey_text(&s);

@@ -1,5 +1,6 @@
 #include "runtime/health.h"
 
+#include "api/message.h"
 #include "base/trace.h"
 #include "runtime/client.h"
 #include "runtime/features.h"
@@ -9,7 +10,7 @@ static Health *lock_health(sy_client *client) {
   return client->health;
 }
 
-sy_device_health sy_device_check(sy_device *device) {
+sy_device_health sy_device_describe_health(sy_device *device) {
   Health *health = lock_health(device->client);
   const DeviceHealth *it = &health->devices[device->info.id];
   sy_device_state state = health_state(health, device->info.id);
@@ -60,12 +61,6 @@ sy_status sy_device_inject_fault(sy_device *device, sy_fault fault) {
   health->is_troubled = true;
   pthread_mutex_unlock(&health->lock);
   return NULL;
-}
-
-static sy_status check_index(const char *what, int index, int count) {
-  if (index >= 0 && index < count) return NULL;
-  return sy_status_make(SY_INVALID_ARGUMENT, "there is no %s %d among the %d here", what, index,
-                        count);
 }
 
 int sy_client_host_count(const sy_client *client) { return client->health->host_count; }

@@ -19,3 +19,9 @@ static inline Phrase element_phrase(sy_dtype dtype, const void *element) {
   sy_element_format(dtype, element, phrase.text, sizeof phrase.text);
   return phrase;
 }
+
+static inline SY_MUST_USE sy_status check_index(const char *what, int index, int count) {
+  if (index >= 0 && index < count) return NULL;
+  return sy_status_make(SY_INVALID_ARGUMENT, "there is no %s %d among the %d here", what, index,
+                        count);
+}

@@ -168,7 +168,6 @@ sy_compile_options keep_options(Arena *arena, const sy_compile_options *asked) {
   sy_compile_options kept = {.executor = asked->executor, .uncached = asked->uncached};
   for (const ShapingOption *option = shaping_options; option->name; option++)
     set_option(&kept, option, get_option(asked, option));
-  if (asked->disabled_passes)
-    kept.disabled_passes = arena_format(arena, "%s", asked->disabled_passes);
+  kept.disabled_passes = arena_text(arena, asked->disabled_passes);
   return kept;
 }

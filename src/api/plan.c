@@ -42,8 +42,7 @@ static Module apply_best(Arena *arena, void *context) {
 
 sy_status sy_program_shard(sy_program *program, const char *device, sy_program **out_program) {
   TRY(program_make(apply_best, &(Question){program, device}, out_program));
-  references_add(&program->references);
-  (*out_program)->source = program;
+  (*out_program)->source = program_retain(program);
   return NULL;
 }
 

@@ -127,7 +127,7 @@ static void start_automatic(void *pattern) {
   const char *path = expand_path(&automatic.arena, pattern);
   sy_status status = save_trace(&(Trace){0}, path);
   if (!status) status = sy_profile_start(0);
-  if (status) arena_raise(&automatic.arena, status);
+  arena_require(&automatic.arena, status);
   automatic.path = path;
   automatic.generation = fork_generation();
 }

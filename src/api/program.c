@@ -57,8 +57,8 @@ static Module read_module(Arena *arena, void *context) {
   Container container;
   Bytes bytes = r->bytes.at ? (Bytes){arena_copy(arena, r->bytes.at, r->bytes.size), r->bytes.size}
                             : file_read(arena, r->name);
-  const char *name = r->name ? arena_format(arena, "%s", r->name) : NULL;
-  const char *entry = r->entry ? arena_format(arena, "%s", r->entry) : NULL;
+  const char *name = arena_text(arena, r->name);
+  const char *entry = arena_text(arena, r->entry);
   r->origin = origin_of_bytes(arena, bytes, name, entry, &container);
   return read_program(arena, r->origin.bytes, &r->origin.read);
 }

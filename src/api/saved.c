@@ -60,7 +60,7 @@ static void add_image(Saving *s, const Origin *origin, Container *container) {
     executable = s->from_text;
   }
   if (!status && executable->program) status = program_compile_kernels(executable->program);
-  if (status) arena_raise(arena, status);
+  arena_require(arena, status);
   executable_write_back_news(executable);
   Digest key = compilation_key(arena, client, origin, &options);
   container->sections[SECTION_KEY] = (Bytes){arena_copy(arena, &key, sizeof key), sizeof key};

@@ -42,12 +42,6 @@ static Shape window_shape(const sy_port *port, Window *w) {
   return (Shape){(Dtype)port->shape.dtype, {w->dims, port->shape.rank}};
 }
 
-static sy_status check_index(int index, int count, const char *what) {
-  if (index >= 0 && index < count) return NULL;
-  return sy_status_make(SY_INVALID_ARGUMENT, "there is no %s %d among the program's %d", what,
-                        index, count);
-}
-
 static sy_status check_shape(const sy_buffer *buffer, sy_shape expected) {
   if (buffer && input_fits(buffer, shape_from_public(expected))) return NULL;
   return sy_status_make(SY_INVALID_ARGUMENT, "expected %s, found %s", shape_phrase(expected).text,
@@ -73,8 +67,8 @@ static sy_status cut_shard(const sy_port *port, int partition, const sy_buffer *
 sy_status sy_shard_input(const sy_executable *executable, int parameter, int device,
                          sy_buffer *whole, sy_buffer **out_shard) {
   const sy_signature *signature = &executable->signature;
-  TRY(check_index(parameter, signature->parameter_count, "parameter"));
-  TRY(check_index(device, signature->device_count, "device"));
+  TRY(check_index("parameter", parameter, signature->parameter_count));
+  TRY(check_index("device", device, signature->device_count));
   const sy_port *port = &signature->parameters[parameter];
   TRY(status_prefix(check_shape(whole, port->whole_shape), "parameter %d", parameter));
   sy_device *home = port_device(port, signature->devices[device]);
@@ -164,8 +158,8 @@ static sy_status join_shards(const sy_executable *executable, int result, int fi
 sy_status sy_join_result(const sy_executable *executable, int result, int replica,
                          sy_buffer *const *results, sy_buffer **out_whole) {
   const sy_signature *signature = &executable->signature;
-  TRY(check_index(result, signature->result_count, "result"));
-  TRY(check_index(replica, signature->replica_count, "replica"));
+  TRY(check_index("result", result, signature->result_count));
+  TRY(check_index("replica", replica, signature->replica_count));
   const sy_port *port = &signature->results[result];
   if (port->sharding.unreduced > 1)
     return sy_status_make(SY_UNIMPLEMENTED, "result %d is the sum of its shards, not their join",

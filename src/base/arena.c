@@ -108,6 +108,10 @@ char *arena_format_list(Arena *arena, const char *format, va_list arguments) {
   return string;
 }
 
+char *arena_text(Arena *arena, const char *text) {
+  return text ? arena_string(arena, text, strlen(text)) : NULL;
+}
+
 char *arena_format(Arena *arena, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);

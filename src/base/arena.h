@@ -36,6 +36,8 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((return
 void *arena_copy(Arena *arena, const void *data, size_t size) __attribute__((returns_nonnull));
 // A terminated copy of `length` characters.
 char *arena_string(Arena *arena, const char *characters, size_t length);
+// A copy, or NULL for NULL.
+char *arena_text(Arena *arena, const char *text);
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 char *arena_format_list(Arena *arena, const char *format, va_list arguments);
 

@@ -138,7 +138,7 @@ typedef struct {
 static Nodes make_parameter(sy_builder *b, Nodes none, const void *context) {
   (void)none;
   const Leaf *leaf = context;
-  const char *name = leaf->data ? arena_format(&b->arena, "%s", (const char *)leaf->data) : NULL;
+  const char *name = arena_text(&b->arena, leaf->data);
   Node *parameter = build_parameter(builder_graph(b), builder_shape(b, leaf->shape));
   PUSH(&b->arena, &b->current->parameters, parameter);
   if (b->current == b->entry) PUSH(&b->arena, &b->parameters, (Port){name, .alias = NO_ALIAS});

@@ -72,7 +72,7 @@ static void compile_kernels(Arena *arena, const Planned *planned, Exported *expo
     free((void *)batch.outcomes[i].code.at);
     sy_status_free(batch.outcomes[i].status);
   }
-  if (status) arena_raise(arena, status);
+  arena_require(arena, status);
 }
 
 static bool calls_sleef(const Planned *planned) {

@@ -47,9 +47,8 @@ static void compile_source(PJRT_Executable *executable, sy_compile_options optio
   options.bind = bind_call;
   options.bind_context = executable;
   Origin origin = origin_in_container(arena, &executable->source, NULL, NULL);
-  sy_status status =
-      compile_origin(executable->client->client, &origin, &options, NULL, &executable->compiled);
-  if (status) arena_raise(arena, status);
+  arena_require(arena, compile_origin(executable->client->client, &origin, &options, NULL,
+                                      &executable->compiled));
   executable->source = origin_container(&executable->compiled->origin);
 }
 

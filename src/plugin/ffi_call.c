@@ -86,7 +86,7 @@ static void instantiate(void *state) {
   int stage = XLA_FFI_ExecutionStage_INSTANTIATE;
   sy_status status = run_stages(site, &context, NULL, stage, stage);
   site->instance = context.states[stage];
-  if (status) arena_raise(arena, status);
+  arena_require(arena, status);
 }
 
 sy_status bind_ffi_call(const sy_call *call, sy_handler *out_handler) {

@@ -22,9 +22,8 @@ static PortTable tabulate(PJRT_Executable *executable, const sy_port *ports, int
     for (int axis = 0; axis < shape.rank; axis++) PUSH(arena, &table.dims, shape.dims[axis]);
     table.layouts[i] = port_layout(arena, &ports[i]);
     PJRT_Memory *memory;
-    sy_status status =
-        device_find_memory(executable->client->devices, ports[i].memory_kind, &memory);
-    if (status) arena_raise(arena, status);
+    arena_require(arena,
+                  device_find_memory(executable->client->devices, ports[i].memory_kind, &memory));
     table.memory_kind_ids[i] = memory->kind_id;
     answer_text(memory->kind, &table.memory_kinds[i], &table.memory_kind_sizes[i]);
   }

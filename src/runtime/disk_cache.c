@@ -106,9 +106,9 @@ static void read_entry(void *context) {
   size_t size = (size_t)min64(about.st_size, MOST_ENTRY_BYTES);
   char *bytes = NEW(l->arena, char, size);
   Container entry;
-  sy_status status =
-      container_read((Bytes){bytes, (size_t)max64(read(l->file, bytes, size), 0)}, &entry);
-  if (status) arena_raise(l->arena, status);
+  arena_require(
+      l->arena,
+      container_read((Bytes){bytes, (size_t)max64(read(l->file, bytes, size), 0)}, &entry));
   if (!container_has_key(&entry, l->key)) fail(l->arena, SY_DATA_LOSS, "%s is misnamed", path);
   futimens(l->file, NULL);
   l->image = entry.sections[SECTION_IMAGE];
@@ -226,6 +226,6 @@ DiskWrite disk_cache_write(const DiskCache *disk, Arena *arena, const Digest *ke
     flock(w.ledger, LOCK_UN); // Closing is not enough if the process has forked meanwhile.
     close(w.ledger);
   }
-  if (status) arena_raise(arena, status);
+  arena_require(arena, status);
   return w.outcome;
 }

@@ -15,10 +15,6 @@ _Static_assert(SY_CALL_CUSTOM == (int)HOST_CUSTOM_CALL && SY_CALL_SEND == (int)H
 // The pages that any executable touches.
 enum { LEAST_BYTES = 16 << 10 };
 
-static const char *copy_name(Arena *arena, const char *name) {
-  return name ? arena_string(arena, name, strlen(name)) : NULL;
-}
-
 static sy_shape copy_shape(Arena *arena, Shape shape) {
   return shape_to_public((Shape){shape.dtype, ints_copy(arena, shape.dims)});
 }
@@ -39,11 +35,11 @@ static sy_port *describe_ports(Arena *arena, const Port *ports, Nodes nodes, Nod
   sy_port *described = NEW(arena, sy_port, nodes.count);
   for (int i = 0; i < nodes.count; i++) {
     described[i] = (sy_port){
-        .name = copy_name(arena, ports[i].name),
+        .name = arena_text(arena, ports[i].name),
         .shape = copy_shape(arena, nodes.at[i]->shape),
         .whole_shape = copy_shape(arena, wholes.at[i]->shape),
         .sharding = describe_sharding(arena, &ports[i], node_rank(nodes.at[i]), partitions),
-        .memory_kind = copy_name(arena, ports[i].memory_kind),
+        .memory_kind = arena_text(arena, ports[i].memory_kind),
         .minor_to_major = describe_order(arena, ports[i].layout),
         .alias = NO_ALIAS};
     *bytes += (size_t)shape_bytes(nodes.at[i]->shape);
@@ -104,7 +100,7 @@ void executable_describe(sy_executable *executable, const Placement *placement, 
     parameters[parameter].alias = i;
     cost->aliased_bytes += (size_t)shape_bytes(outputs.at[i]->shape);
   }
-  executable->signature = (sy_signature){copy_name(arena, module->name ? module->name : "main"),
+  executable->signature = (sy_signature){arena_text(arena, module->name ? module->name : "main"),
                                          inputs.count,
                                          outputs.count,
                                          parameters,

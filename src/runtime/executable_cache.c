@@ -194,8 +194,7 @@ ExecutableCache *executable_cache_new(Arena *arena, const Slice *slice) {
   *cache = (ExecutableCache){PTHREAD_MUTEX_INITIALIZER, .made = PTHREAD_COND_INITIALIZER};
   ring_init(&cache->entries);
   if (slice) cache->slice_digest = digest_of_slice(arena, slice);
-  sy_status status = executable_cache_configure(cache, &(sy_cache_options){0});
-  if (status) arena_raise(arena, status);
+  arena_require(arena, executable_cache_configure(cache, &(sy_cache_options){0}));
   fork_guard_add(&cache->fork_guard, &cache->lock);
   return cache;
 }

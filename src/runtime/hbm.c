@@ -127,18 +127,14 @@ void hbm_end_run(Hbm *hbm, const HbmUse *use) {
   pthread_mutex_unlock(&hbm->lock);
 }
 
-static const char *keep_text(Arena *arena, const char *text) {
-  return text ? arena_string(arena, text, strlen(text)) : NULL;
-}
-
 HbmUse hbm_use_keep(Arena *arena, const HbmUse *use) {
   HbmUse kept = *use;
   kept.buffers = (HbmBuffers){0};
   EACH (buffer, use->buffers) {
     if (buffer->role != ROLE_TEMPORARY || kept.buffers.count == KEPT_TEMPORARIES) continue;
     HbmBuffer copy = *buffer;
-    copy.name = keep_text(arena, copy.name);
-    copy.source.file = keep_text(arena, copy.source.file);
+    copy.name = arena_text(arena, copy.name);
+    copy.source.file = arena_text(arena, copy.source.file);
     copy.shape.dims = ints_copy(arena, copy.shape.dims);
     PUSH(arena, &kept.buffers, copy);
   }

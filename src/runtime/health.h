@@ -33,8 +33,8 @@ typedef struct {
   atomic_bool *is_offline; // By host.
   int host_count;
   _Atomic int64_t errors[SY_CODE_COUNT];
-  Ring watchers;              // The client's queues,
-  sy_queue_stats past_queues; // and the sum of those that are gone.
+  Ring watchers;             // The client's queues,
+  sy_task_stats past_queues; // and the sum of those that are gone.
 } Health;
 
 // For a client whose devices are open. May fail (base/arena.h).

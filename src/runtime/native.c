@@ -48,8 +48,7 @@ static Ranks join_ranks(Arena *arena, int device_count) {
   if (device_count % ranks.count)
     fail(arena, SY_INVALID_ARGUMENT, "%d ranks cannot share %d devices equally", ranks.count,
          device_count);
-  sy_status status = ranks_connect();
-  if (status) arena_raise(arena, status);
+  arena_require(arena, ranks_connect());
   return ranks;
 }
 

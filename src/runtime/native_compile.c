@@ -38,9 +38,8 @@ static void store_constants(sy_executable *executable, Literals constants) {
   for (int i = 0; i < constants.count; i++) {
     Literal literal = constants.at[i];
     sy_buffer **buffer = &executable->constants.at[i];
-    sy_status status =
-        buffer_allocate(executable->signature.devices[0]->host, literal.shape, buffer);
-    if (status) arena_raise(arena, status);
+    arena_require(arena,
+                  buffer_allocate(executable->signature.devices[0]->host, literal.shape, buffer));
     copy_bytes((*buffer)->data, literal.data, (size_t)shape_bytes(literal.shape));
   }
 }

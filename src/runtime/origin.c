@@ -26,14 +26,10 @@ Origin origin_of_bytes(Arena *arena, Bytes bytes, const char *name, const char *
   return origin_in_container(arena, out_container, name, entry);
 }
 
-static const char *keep_text(Arena *arena, const char *text) {
-  return text ? arena_string(arena, text, strlen(text)) : NULL;
-}
-
 Origin origin_keep(Arena *arena, const Origin *origin) {
   if (!origin->bytes.at) return (Origin){0};
   return (Origin){{arena_copy(arena, origin->bytes.at, origin->bytes.size), origin->bytes.size},
-                  {keep_text(arena, origin->read.file), keep_text(arena, origin->read.entry)}};
+                  {arena_text(arena, origin->read.file), arena_text(arena, origin->read.entry)}};
 }
 
 static Bytes text_section(const char *text) { return (Bytes){text, text ? strlen(text) : 0}; }

@@ -35,8 +35,7 @@ Bytes planned_image_write(Arena *arena, const PlannedImage *image) {
 
 PlannedImage planned_image_read(Arena *arena, Bytes bytes) {
   Image image;
-  sy_status status = image_open(pieces_join(arena, LIST_OF(Pieces, Bytes, bytes)), &image);
-  if (status) arena_raise(arena, status);
+  arena_require(arena, image_open(pieces_join(arena, LIST_OF(Pieces, Bytes, bytes)), &image));
   image_bind_host_calls(arena, &image);
   const Totals *totals = (const Totals *)image_attachment(&image, TOTALS).at;
   PlannedKernel *kernels = (PlannedKernel *)image_attachment(&image, KERNELS).at;

@@ -124,9 +124,8 @@ static void bind_kernels(Program *program, Isa isa) {
   program->cached = NEW(arena, CachedKernel *, count);
   program->kernels = (Kernels){entries, math_library(isa), interpret, program};
   for (int i = 0; i < count; i++) {
-    sy_status status =
-        kernel_cache_acquire(&program->planned.kernels[i].kernel, isa, &program->cached[i]);
-    if (status) arena_raise(arena, status);
+    arena_require(
+        arena, kernel_cache_acquire(&program->planned.kernels[i].kernel, isa, &program->cached[i]));
     CachedKernel *cached = program->cached[program->cached_count++];
     entries[i] = program->executor == EXECUTOR_INTERPRETER ? &no_code : &cached->entry;
     size_t scratch = interpreter_scratch_bytes(cached->interpreter);
@@ -204,8 +203,7 @@ static void restore(void *context) {
   complete(program, r->isa);
   for (int i = 0; program->executor != EXECUTOR_INTERPRETER && i < program->cached_count; i++) {
     if (!image.code[i].size) continue;
-    sy_status status = kernel_cache_install(program->cached[i], image.code[i]);
-    if (status) arena_raise(&program->arena, status);
+    arena_require(&program->arena, kernel_cache_install(program->cached[i], image.code[i]));
   }
 }
 

@@ -1,6 +1,6 @@
 #include "runtime/write_back.h"
 
-#include "base/clock.h"
+#include "base/futex.h"
 #include "base/thread.h"
 #include "runtime/executable.h"
 #include "runtime/executable_cache.h"
@@ -8,7 +8,7 @@
 #include <time.h>
 
 // Long enough for a first run to make its machine code, so that most programs are written once.
-enum { DELAY_NANOSECONDS = 500000000, SECOND = 1000000000 };
+enum { DELAY_NANOSECONDS = 500000000 };
 
 static struct {
   pthread_mutex_t writing; // Held through each write, and taken before `lock`.
@@ -45,9 +45,8 @@ bool write_back_flush(void) {
 static void *work(void *unused) {
   pthread_mutex_lock(&queue.lock);
   while (queue.first && !queue.is_closed) {
-    int64_t end = clock_nanoseconds() + DELAY_NANOSECONDS;
-    pthread_cond_clockwait(&queue.closing, &queue.lock, CLOCK_MONOTONIC,
-                           &(struct timespec){end / SECOND, end % SECOND});
+    struct timespec end = clock_timespec(clock_nanoseconds() + DELAY_NANOSECONDS);
+    pthread_cond_clockwait(&queue.closing, &queue.lock, CLOCK_MONOTONIC, &end);
     pthread_mutex_unlock(&queue.lock);
     write_back_flush();
     pthread_mutex_lock(&queue.lock);

@@ -25,9 +25,7 @@ static sy_status check_list(const char *option, const void *items, int count) {
 static sy_status check_ids(const sy_queue *queue, const char *option, const int *ids, int count) {
   TRY(check_list(option, ids, count));
   for (int i = 0; i < count; i++)
-    if (ids[i] < 0 || ids[i] >= queue->client->device_count)
-      return sy_status_make(SY_INVALID_ARGUMENT, "%s: there is no device %d among the %d here",
-                            option, ids[i], queue->client->device_count);
+    TRY(status_prefix(check_index("device", ids[i], queue->client->device_count), "%s", option));
   return NULL;
 }
 

@@ -11,7 +11,7 @@ static bool is_urgent(const sy_task *task) { return task->level == URGENT_LEVEL;
 
 static void count_backlog(sy_queue *queue, const sy_task *task, int change) {
   int backlog = queue->backlog[is_urgent(task)] += change;
-  sy_queue_stats *stats = &queue->stats;
+  sy_task_stats *stats = &queue->stats;
   stats->waiting += change;
   stats->most_waiting = max64(stats->most_waiting, stats->waiting);
   trace_level("queued tasks", NO_DEVICE, stats->waiting);
@@ -195,7 +195,7 @@ void queue_retire(sy_queue *queue, sy_task *task, sy_status status) {
   queue->tasks_by_level[task->level]--;
   count_load(queue, task, -1);
   tenant_count_task(queue, task, -1);
-  sy_queue_stats *stats = &queue->stats;
+  sy_task_stats *stats = &queue->stats;
   const sy_task_report *report = &task->report;
   stats->finished[code_kind(status)]++;
   stats->recovered += !status && report->attempts > 1;

@@ -168,7 +168,7 @@ sy_status sy_queue_set_weight(sy_queue *queue, int tenant, double weight) {
   return status;
 }
 
-static void add_stats(sy_queue_stats *sum, sy_queue_stats more) {
+static void add_stats(sy_task_stats *sum, sy_task_stats more) {
   sum->waiting += more.waiting;
   sum->running += more.running;
   sum->most_waiting = max64(sum->most_waiting, more.most_waiting);
@@ -185,19 +185,19 @@ static void add_stats(sy_queue_stats *sum, sy_queue_stats more) {
   sum->recovered += more.recovered;
 }
 
-sy_queue_stats sy_queue_count(sy_queue *queue) {
-  if (!queue_lock(queue)) return (sy_queue_stats){0};
-  sy_queue_stats stats = queue->stats;
+sy_task_stats sy_queue_task_stats(sy_queue *queue) {
+  if (!queue_lock(queue)) return (sy_task_stats){0};
+  sy_task_stats stats = queue->stats;
   pthread_mutex_unlock(&queue->lock);
   return stats;
 }
 
-sy_queue_stats sy_client_count_tasks(sy_client *client) {
+sy_task_stats sy_client_task_stats(sy_client *client) {
   Health *health = client->health;
   pthread_mutex_lock(&health->lock);
-  sy_queue_stats sum = health->past_queues;
+  sy_task_stats sum = health->past_queues;
   RING_EACH (sy_queue, queue, &health->watchers, watcher.link)
-    add_stats(&sum, sy_queue_count(queue));
+    add_stats(&sum, sy_queue_task_stats(queue));
   pthread_mutex_unlock(&health->lock);
   return sum;
 }
@@ -220,7 +220,7 @@ void sy_queue_release(sy_queue *queue) {
   Health *health = queue->client->health;
   pthread_mutex_lock(&health->lock);
   ring_remove(&queue->watcher.link);
-  add_stats(&health->past_queues, sy_queue_count(queue));
+  add_stats(&health->past_queues, sy_queue_task_stats(queue));
   pthread_mutex_unlock(&health->lock);
   queue_drop(queue);
 }

@@ -65,7 +65,7 @@ struct sy_queue {
   bool is_held, is_closing;
   Runner *runners, *idle_runners;
   int64_t next_tick, next_alarm; // When the steward must age tasks, and when it will wake; or 0.
-  sy_queue_stats stats;
+  sy_task_stats stats;
   pthread_cond_t has_room, is_drained;
   Aide steward, fetcher;
 };

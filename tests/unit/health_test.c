@@ -10,7 +10,7 @@ static sy_status execute(sy_executable *executable, sy_buffer *const *inputs, in
   return status;
 }
 
-static sy_device_state state_at(int id) { return sy_device_check(device(id)).state; }
+static sy_device_state state_at(int id) { return sy_device_describe_health(device(id)).state; }
 
 static void devices_have_four_states(void **state) {
   (void)state;
@@ -23,8 +23,8 @@ static void devices_have_four_states(void **state) {
   assert_int_equal(state_at(0), SY_DEVICE_MAINTENANCE);
   open_gate('a');
   gives(running, 2);
-  assert_true(sy_device_check(device(0)).busy_seconds > 0);
-  assert_true(sy_device_check(device(1)).busy_seconds == 0);
+  assert_true(sy_device_describe_health(device(0)).busy_seconds > 0);
+  assert_true(sy_device_describe_health(device(1)).busy_seconds == 0);
 
   running = submit(rig.endless, WITH(0));
   ok(sy_device_set_state(device(1), SY_DEVICE_FAILED));
@@ -32,7 +32,7 @@ static void devices_have_four_states(void **state) {
   fails(try_submit(WITH(0)), SY_UNAVAILABLE, "no working device");
   sy_device_reset(device(1));
   assert_int_equal(gives(submit(rig.twice, WITH(0)), 2).device, 1);
-  sy_device_health health = sy_device_check(device(1));
+  sy_device_health health = sy_device_describe_health(device(1));
   assert_true(health.failures == 1 && health.resets == 1);
   fails(sy_device_set_state(device(0), SY_DEVICE_BUSY), SY_INVALID_ARGUMENT, "not to 1");
 }
@@ -49,7 +49,7 @@ static void faults_come_on_demand_and_are_counted(void **state) {
   for (int i = 0; i < 3; i++) fails(execute(rig.twice, &rig.x, 1), SY_UNAVAILABLE, "has failed");
   assert_int_equal(sy_client_error_count(rig.client, SY_DATA_LOSS), 2);
   assert_int_equal(sy_client_error_count(rig.client, SY_UNAVAILABLE), 3);
-  assert_int_equal(sy_client_count_tasks(rig.client).finished[SY_DATA_LOSS], 1);
+  assert_int_equal(sy_client_task_stats(rig.client).finished[SY_DATA_LOSS], 1);
 }
 
 static void waiting_tasks_leave_a_host_that_goes_offline(void **state) {
@@ -103,7 +103,7 @@ static void a_retry_is_made_a_set_number_of_times(void **state) {
   fails(outcome(submit(rig.twice, options)), SY_UNAVAILABLE, "after 3 attempts");
   sy_task_report report = gives(submit(rig.twice, options), 2);
   assert_true(report.attempts == 3 && report.device == 0);
-  sy_queue_stats stats = sy_queue_count(rig.queue);
+  sy_task_stats stats = sy_queue_task_stats(rig.queue);
   assert_true(stats.recoveries[SY_RECOVER_RETRY] == 4 && stats.recovered == 1);
 
   ok(sy_device_inject_fault(device(0), (sy_fault){.count = 1, .code = SY_INVALID_ARGUMENT}));
@@ -127,7 +127,7 @@ static void a_task_moves_resets_or_falls_back(void **state) {
 
   ok(sy_device_inject_fault(device(0), (sy_fault){.is_lasting = true}));
   assert_int_equal(gives(submit(rig.twice, WITH(.recovery = SY_RECOVER_RESET)), 2).device, 0);
-  assert_int_equal(sy_device_check(device(0)).resets, 1);
+  assert_int_equal(sy_device_describe_health(device(0)).resets, 1);
 
   // The device has no room for the result, and the host has.
   size_t used = sy_device_memory_stats(device(0)).bytes_in_use;

@@ -66,7 +66,7 @@ static void idle_devices_take_waiting_work(void **state) {
     sy_task *task = submit_mark('b', WITH(0));
     if (!steals) open_gate('a');
     assert_int_equal(gives(task, 2).device, steals);
-    assert_int_equal(sy_queue_count(rig.queue).steals, steals);
+    assert_int_equal(sy_queue_task_stats(rig.queue).steals, steals);
     open_gate('a');
     assert_int_equal(gives(pinned, 2).device, 0);
     close_rig(state);
@@ -141,7 +141,7 @@ static void inputs_are_prefetched_to_a_depth(void **state) {
     int depth = depths[i] < 0 ? 0 : depths[i];
     sy_queue_hold(rig.queue, true);
     for (int j = 0; j < 5; j++) submit(rig.twice, WITH(PINNED(1)));
-    AWAIT(sy_queue_count(rig.queue).prefetches == depth);
+    AWAIT(sy_queue_task_stats(rig.queue).prefetches == depth);
     assert_int_equal(sy_device_memory_stats(device(1)).allocation_count, depth);
     sy_queue_hold(rig.queue, false);
     for (int j = 0; j < 5; j++) {

@@ -47,7 +47,7 @@ static void expect_doubled(sy_task *task) {
 
 static sy_task *start_endless(sy_task_options options) {
   sy_task *task = submit(rig.endless, options);
-  AWAIT(sy_device_check(device(0)).state == SY_DEVICE_BUSY);
+  AWAIT(sy_device_describe_health(device(0)).state == SY_DEVICE_BUSY);
   return task;
 }
 

@@ -112,7 +112,7 @@ static void *make_trouble(void *seed) {
     if (kind == 3) ok(sy_device_set_state(victim, SY_DEVICE_MAINTENANCE));
     usleep(500);
     ok(sy_device_set_state(victim, SY_DEVICE_AVAILABLE));
-    run.wrong += sy_client_count_tasks(rig.client).waiting < 0;
+    run.wrong += sy_client_task_stats(rig.client).waiting < 0;
     usleep(500);
   }
   return NULL;
@@ -144,7 +144,7 @@ static void stress(const char *name, sy_queue_options options) {
     pthread_join(threads[i], NULL);
   }
   sy_queue_drain(rig.queue);
-  sy_queue_stats stats = sy_queue_count(rig.queue);
+  sy_task_stats stats = sy_queue_task_stats(rig.queue);
   assert_int_equal(run.wrong, 0);
   assert_int_equal(run.called_back, run.accepted);
   assert_int_equal(stats.finished[SY_OK], run.succeeded);

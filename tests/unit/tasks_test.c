@@ -27,7 +27,7 @@ static void a_task_calls_back_and_reports(void **state) {
   assert_int_equal(gives(donor, 2).peak_bytes, 16 + cost->temporary_bytes);
   sy_buffer *results[2];
   fails(sy_task_wait(donor, results, 2), SY_INVALID_ARGUMENT, "has 1 result");
-  assert_int_equal(sy_queue_count(rig.queue).finished[SY_OK], 2);
+  assert_int_equal(sy_queue_task_stats(rig.queue).finished[SY_OK], 2);
 }
 
 static void dependencies_order_tasks_and_pass_results(void **state) {
@@ -114,7 +114,7 @@ static void concurrency_is_limited(void **state) {
   // A handler cannot be paused, so even an urgent task waits.
   sy_task *third = submit_mark('c', WITH(SY_PRIORITY_URGENT));
   assert_int_equal(state_of(third), SY_TASK_WAITING);
-  assert_int_equal(sy_queue_count(rig.queue).running, 2);
+  assert_int_equal(sy_queue_task_stats(rig.queue).running, 2);
   open_gate('b');
   gives(third, 2);
 }
@@ -130,7 +130,7 @@ static void a_full_queue_pushes_back(void **state) {
   for (int i = 0; i < 2; i++) ok(try_submit(WITH(0)));
   fails(try_submit(WITH(.donate = (bool[]){true})), SY_RESOURCE_EXHAUSTED, "full");
   ok(try_submit(WITH(SY_PRIORITY_URGENT)));
-  sy_queue_stats stats = sy_queue_count(rig.queue);
+  sy_task_stats stats = sy_queue_task_stats(rig.queue);
   assert_true(stats.waiting == 3 && stats.most_waiting == 3 && stats.refused == 1);
   close_rig(state);
 
@@ -141,7 +141,7 @@ static void a_full_queue_pushes_back(void **state) {
   sy_status status;
   assert_int_equal(pthread_create(&thread, NULL, submit_one, (void *)&status), 0);
   fails(try_submit(WITH(.timeout_seconds = 0.01)), SY_DEADLINE_EXCEEDED, "stayed full");
-  assert_int_equal(sy_queue_count(rig.queue).accepted, 2);
+  assert_int_equal(sy_queue_task_stats(rig.queue).accepted, 2);
   open_gate('a');
   pthread_join(thread, NULL);
   ok(status);
@@ -165,7 +165,7 @@ static void cancelling_and_timeouts_end_tasks_in_every_state(void **state) {
   fails(outcome(submit(rig.endless, WITH(.timeout_seconds = 0.01))), SY_DEADLINE_EXCEEDED,
         "0.01 s");
   expect_log("");
-  sy_queue_stats stats = sy_queue_count(rig.queue);
+  sy_task_stats stats = sy_queue_task_stats(rig.queue);
   assert_true(stats.finished[SY_CANCELLED] == 3 && stats.finished[SY_DEADLINE_EXCEEDED] == 2);
   sy_event_release(never);
 }
