@@ -65,7 +65,7 @@ static void check(sy_executable *executable, const void *const *inputs,
   sy_executable_release(executable);
 }
 
-#define ARRAYS(...) ((const void *[]){__VA_ARGS__})
+#define ARRAYS(...) ((const void *[MOST_ARRAYS]){__VA_ARGS__})
 #define FLOATS(...) ((float[]){__VA_ARGS__})
 #define S32S(...) ((int32_t[]){__VA_ARGS__})
 
