@@ -132,8 +132,8 @@ def options(command):
 @each_page
 def test_names_exist(page):
     text = page.read_text()
-    headers = text_of("include/*.h")
-    assert not [name for name in re.findall(r"\b(?:sy|SY)_\w+", text) if name not in headers]
+    declared = set(re.findall(r"\w+", text_of("include/*.h")))
+    assert not set(re.findall(r"\b(?:sy|SY)_\w*[^\W_]\b", text)) - declared
     paths = re.findall(r"(?<![\w/.])(?:bench|examples|include|src|tests|tools)/[\w/.*-]*\w", text)
     literal = [path for path in paths if not re.search("[*A-Z]", path)]
     assert not [path for path in literal if not (ROOT / path).exists()]
