@@ -129,7 +129,7 @@ class Suite:
         ours.record([test for test in failures if test not in hopeless], WAITING)
 
     def score(self, files: list[Path]) -> Score:
-        score = Score("XLA skips or fails them" if self.host_devices else "JAX skips them on a TPU")
+        score = Score(on_tpu=not self.host_devices)
         for file in files:
             journal = self.journal(file, OURS)
             ours = journal.read() if journal.path.exists() else None

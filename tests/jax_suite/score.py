@@ -7,6 +7,7 @@ from journal import CRASHED, HUNG, PASSED, PROCESS, RUNNING, SKIPPED, WAITING, R
 from lists import KNOWN
 
 INTERNALS = "XLA internals: "  # How the causes begin whose tests are not scored.
+ON_TPU = "On a TPU: "
 
 
 def summary(result: Result) -> str:
@@ -21,8 +22,8 @@ def as_on_tpu(ours: dict[str, Result]) -> dict[str, Result]:
 
 
 class Score:
-    def __init__(self, why_uncounted: str) -> None:
-        self.why_uncounted = why_uncounted
+    def __init__(self, on_tpu: bool) -> None:
+        self.on_tpu = on_tpu
         self.files = 0
         self.unfinished: list[str] = []
         self.passed = 0
@@ -49,6 +50,8 @@ class Score:
         died = ours.outcome in (CRASHED, HUNG)
         self.deaths += died
         cause = KNOWN.cause(file, test)
+        if cause and cause.startswith(ON_TPU) and not self.on_tpu:
+            cause = None
         if xla and xla.outcome != PASSED:
             self.uncounted += 1
             if died or test == PROCESS:
@@ -81,6 +84,7 @@ class Score:
         def share(count: int, total: int) -> str:
             return f"{count} of {total} ({count / max(total, 1):.2%})"
 
+        why = "JAX skips them on a TPU" if self.on_tpu else "XLA skips or fails them"
         lines = [f"UNEXPECTED {line}" for line in self.unexpected]
         lines += [f"NOTE {line}" for line in self.notes]
         lines += [f"{count:6} known: {cause}" for cause, count in self.known.most_common()]
@@ -88,7 +92,7 @@ class Score:
             lines += [f"Not run to the end, so not counted: {' '.join(self.unfinished)}"]
         lines += [
             f"Files: {self.files}. Crashes and hangs: {self.deaths}.",
-            f"Not counted, since {self.why_uncounted}: {self.uncounted}.",
+            f"Not counted, since {why}: {self.uncounted}.",
             f"Not scored, since they inspect XLA's internals: {share(self.internals, self.total)}.",
             f"Passed: {share(self.passed, self.total - self.internals)}.",
         ]
