@@ -1,7 +1,7 @@
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 #include "api/message.h"
-#include "runtime/layout.h"
-#include "runtime/native.h"
+#include "runtime/memory/layout.h"
+#include "runtime/native/native.h"
 
 static sy_status check_shape(sy_shape shape) {
   if (shape.dtype < SY_TOKEN || (int)shape.dtype >= DTYPE_COUNT)

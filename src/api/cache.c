@@ -1,6 +1,6 @@
+#include "runtime/cache/executable_cache.h"
+#include "runtime/cache/write_back.h"
 #include "runtime/client.h"
-#include "runtime/executable_cache.h"
-#include "runtime/write_back.h"
 
 sy_status sy_cache_configure(sy_client *client, const sy_cache_options *options) {
   write_back_flush(); // What waits belongs in the directory that it was compiled under.

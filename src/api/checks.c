@@ -2,7 +2,7 @@
 
 #include "api/message.h"
 #include "formats/decimal.h"
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 #include <math.h>
 #include <stdio.h>

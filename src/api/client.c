@@ -2,8 +2,8 @@
 #include "api/profile.h"
 #include "pjrt/backend.h"
 #include "pjrt/plugin_name.h"
-#include "runtime/executable_cache.h"
-#include "runtime/native.h"
+#include "runtime/cache/executable_cache.h"
+#include "runtime/native/native.h"
 
 #include <stdlib.h>
 

@@ -6,7 +6,7 @@
 // operands that each side gave it.
 #include "api/difference.h"
 #include "api/part.h"
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #include "api/checks.h"
 #include "api/options.h"
 #include "api/program.h"
-#include "runtime/executable_cache.h"
-#include "runtime/write_back.h"
+#include "runtime/cache/executable_cache.h"
+#include "runtime/cache/write_back.h"
 
 #include <stdlib.h>
 

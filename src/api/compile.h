@@ -1,7 +1,7 @@
 // From a program to an executable, by way of the caches.
 #pragma once
 
-#include "runtime/container.h"
+#include "runtime/cache/container.h"
 #include "runtime/executable.h"
 
 // A digest of all that the compiled program depends on. May fail (base/arena.h).

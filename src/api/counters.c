@@ -2,7 +2,7 @@
 #include "api/report.h"
 #include "formats/json.h"
 #include "runtime/executable.h"
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 #include "systolic_cache.h"
 #include "systolic_profile.h"
 #include "systolic_tasks.h"

@@ -3,7 +3,7 @@
 #include "api/options.h"
 #include "formats/json.h"
 #include "runtime/features.h"
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 #include "api/difference.h"
 
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 #include <complex.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 
 sy_layout sy_layout_column_major(void) {
   static const int64_t ascending[] = {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "formats/json.h"
-#include "runtime/program.h"
+#include "runtime/native/program.h"
 #include "systolic.h"
 
 #include <jansson.h>

@@ -2,7 +2,7 @@
 
 #include "base/references.h"
 #include "graph/graph.h"
-#include "runtime/origin.h"
+#include "runtime/cache/origin.h"
 
 // A custom call whose handler comes with the program.
 typedef struct {

@@ -1,6 +1,6 @@
 // Element types, elements and shapes.
 #include "formats/decimal.h"
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 #include <inttypes.h>
 #include <math.h>

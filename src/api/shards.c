@@ -1,9 +1,9 @@
 // Cutting whole arrays into the shards of a program's devices, and joining them.
 #include "api/execute.h"
 #include "api/message.h"
-#include "runtime/copy.h"
 #include "runtime/executable.h"
-#include "runtime/native.h"
+#include "runtime/memory/copy.h"
+#include "runtime/native/native.h"
 
 #include <string.h>
 

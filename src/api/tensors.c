@@ -1,5 +1,5 @@
 #include "formats/tensor_file.h"
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 // spells the operation, the shapes and the device.
 #include "api/compile.h"
 #include "base/members.h"
-#include "runtime/buffer.h"
+#include "runtime/cache/executable_cache.h"
 #include "runtime/client.h"
-#include "runtime/executable_cache.h"
+#include "runtime/memory/buffer.h"
 #include "systolic_builder.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "builder/state.h"
 
 #include "graph/size.h"
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "pjrt/backend.h"
 
 #include "pjrt/plugin_name.h"
-#include "runtime/executable_cache.h"
+#include "runtime/cache/executable_cache.h"
 #include "tpu/discovery.h"
 
 #include <stdlib.h>

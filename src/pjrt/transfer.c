@@ -3,7 +3,7 @@
 #include "base/trace.h"
 #include "pjrt/backend.h"
 #include "pjrt/types.h"
-#include "runtime/copy.h"
+#include "runtime/memory/copy.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

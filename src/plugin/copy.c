@@ -2,7 +2,7 @@
 #include "graph/graph.h"
 #include "pjrt/types.h"
 #include "plugin/buffer.h"
-#include "runtime/layout.h"
+#include "runtime/memory/layout.h"
 
 #include <stdlib.h>
 

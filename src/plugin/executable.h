@@ -4,7 +4,7 @@
 #include "base/ints.h"
 #include "base/references.h"
 #include "plugin/client.h"
-#include "runtime/container.h"
+#include "runtime/cache/container.h"
 
 enum { COST_PROPERTY_COUNT = 2 };
 

@@ -1,7 +1,7 @@
 // The layouts extension. A layout is an order of dimensions, and row-major by default.
 #include "plugin/buffer.h"
 #include "plugin/executable.h"
-#include "runtime/layout.h"
+#include "runtime/memory/layout.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "plugin/promise.h"
 
-#include "runtime/copy.h"
+#include "runtime/memory/copy.h"
 #include "systolic_memory.h"
 
 #include <stdlib.h>

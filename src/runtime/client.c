@@ -1,7 +1,7 @@
 #include "runtime/client.h"
 
-#include "runtime/executable_cache.h"
-#include "runtime/memory.h"
+#include "runtime/cache/executable_cache.h"
+#include "runtime/memory/memory.h"
 #include "runtime/records.h"
 
 #include <stdlib.h>

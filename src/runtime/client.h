@@ -5,10 +5,10 @@
 #include "base/cpu.h"
 #include "base/references.h"
 #include "pod/ranks.h"
-#include "runtime/allocator.h"
 #include "runtime/backend.h"
-#include "runtime/hbm.h"
 #include "runtime/health.h"
+#include "runtime/memory/allocator.h"
+#include "runtime/memory/hbm.h"
 #include "tpu/clock.h"
 
 enum { MEMORY_SPACE_COUNT = SY_MEMORY_SMEM + 1 };
@@ -18,7 +18,7 @@ struct sy_device {
   sy_device_info info;
   Hbm *hbm;               // Of a virtual TPU.
   const Backend *backend; // Of its buffers.
-  // Set by runtime/memory.h, once the backend has opened the device:
+  // Set by runtime/memory/memory.h, once the backend has opened the device:
   sy_memory_space space;
   sy_device *owner; // The one whose memory this is: itself, unless it is a twin.
   sy_device *host;  // The twin for the host's memory, which is native.

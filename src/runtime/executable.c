@@ -1,8 +1,8 @@
 #include "runtime/executable.h"
 
 #include "graph/sharding.h"
-#include "runtime/layout.h"
-#include "runtime/write_back.h"
+#include "runtime/cache/write_back.h"
+#include "runtime/memory/layout.h"
 
 #include <stdlib.h>
 #include <string.h>

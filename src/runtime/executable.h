@@ -1,9 +1,9 @@
 // A compiled program, with what it takes to run it on buffers.
 #pragma once
 
-#include "runtime/origin.h"
+#include "runtime/cache/origin.h"
+#include "runtime/native/program.h"
 #include "runtime/placement.h"
-#include "runtime/program.h"
 #include "runtime/records.h"
 
 #include <string.h>

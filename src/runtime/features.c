@@ -1,7 +1,7 @@
 #include "runtime/features.h"
 
 #include "runtime/client.h"
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "passes/options.h"
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 typedef struct {
   const Module *whole;

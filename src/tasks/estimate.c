@@ -1,7 +1,7 @@
 // How long a task will run: as earlier ones of its executable did, or else by the plan's counts.
 #include "tasks/task.h"
 
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 // Compiling a plugin's executable again, for this machine's CPU.
 #include "tasks/queue.h"
 
-#include "runtime/executable_cache.h"
+#include "runtime/cache/executable_cache.h"
 
 #include <stdio.h>
 

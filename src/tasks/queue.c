@@ -3,7 +3,7 @@
 #include "base/fork.h"
 #include "base/futex.h"
 #include "base/thread.h"
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -4,9 +4,9 @@
 #include "formats/jax_export.h"
 #include "formats/mlir/mlir.h"
 #include "formats/npy.h"
+#include "runtime/cache/container.h"
 #include "runtime/client.h"
-#include "runtime/container.h"
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 #include "systolic_cache.h"
 #include "systolic_estimate.h"
 

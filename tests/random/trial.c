@@ -4,7 +4,7 @@
 #include "base/cpu.h"
 #include "base/pool.h"
 #include "peer.h"
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
 #include <inttypes.h>
 #include <stdio.h>

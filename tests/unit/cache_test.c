@@ -1,6 +1,6 @@
 // The caches of executables, and saved executables.
+#include "runtime/cache/executable_cache.h"
 #include "runtime/executable.h"
-#include "runtime/executable_cache.h"
 #include "systolic_builder.h"
 #include "systolic_cache.h"
 #include "systolic_memory.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/read.h"
-#include "runtime/container.h"
+#include "runtime/cache/container.h"
 #include "systolic.h"
 
 // It has bytes, a program, or both.

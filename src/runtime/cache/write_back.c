@@ -1,9 +1,9 @@
-#include "runtime/write_back.h"
+#include "runtime/cache/write_back.h"
 
 #include "base/futex.h"
 #include "base/thread.h"
+#include "runtime/cache/executable_cache.h"
 #include "runtime/executable.h"
-#include "runtime/executable_cache.h"
 
 #include <time.h>
 

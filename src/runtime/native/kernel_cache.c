@@ -1,4 +1,4 @@
-#include "runtime/kernel_cache.h"
+#include "runtime/native/kernel_cache.h"
 
 #include "base/fork.h"
 #include "codegen/codegen.h"

@@ -1,7 +1,7 @@
 // Kernels start on the interpreter. One is compiled once the time that it has taken there, or is
 // about to, matches the cost of compiling it; so no program pays much more than the better choice.
 // A program that is run again will likely be run many times, and compiles sooner.
-#include "runtime/program.h"
+#include "runtime/native/program.h"
 
 #include "base/clock.h"
 #include "base/interrupt.h"
@@ -10,8 +10,8 @@
 #include "passes/pipeline.h"
 #include "plan/planner.h"
 #include "routines/math_library.h"
-#include "runtime/kernel_cache.h"
-#include "runtime/planned_image.h"
+#include "runtime/native/kernel_cache.h"
+#include "runtime/native/planned_image.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 // One run of an executable: memory for its results and temporaries, and its calls to the host.
-#include "runtime/copy.h"
 #include "runtime/executable.h"
-#include "runtime/memory.h"
-#include "runtime/native.h"
-#include "runtime/step_trace.h"
+#include "runtime/memory/copy.h"
+#include "runtime/memory/memory.h"
+#include "runtime/native/native.h"
+#include "runtime/native/step_trace.h"
 
 // A frame that fits here spares a tiny program two visits to the allocator.
 enum { STACK_FRAME_BYTES = 4096 };

@@ -1,4 +1,4 @@
-#include "runtime/container.h"
+#include "runtime/cache/container.h"
 
 #include "base/table.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/host_memory.h"
+#include "runtime/memory/host_memory.h"
 
 #include "base/macros.h"
 

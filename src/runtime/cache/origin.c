@@ -1,4 +1,4 @@
-#include "runtime/origin.h"
+#include "runtime/cache/origin.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 
 #include "base/trace.h"
-#include "runtime/buffer.h"
-#include "runtime/copy.h"
-#include "runtime/memory.h"
+#include "runtime/memory/buffer.h"
+#include "runtime/memory/copy.h"
+#include "runtime/memory/memory.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 
-#include "runtime/copy.h"
-#include "runtime/layout.h"
-#include "runtime/memory.h"
+#include "runtime/memory/copy.h"
+#include "runtime/memory/layout.h"
+#include "runtime/memory/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 //
 // The limit is on the bytes asked for, so neither rounding nor fragmentation fails a request. What
 // lies idle is given up as far as it would take the whole past the limit.
-#include "runtime/allocator.h"
+#include "runtime/memory/allocator.h"
 
-#include "runtime/host_memory.h"
+#include "runtime/memory/host_memory.h"
 
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-#include "runtime/hbm.h"
+#include "runtime/memory/hbm.h"
 
-#include "runtime/buffer.h"
+#include "runtime/memory/buffer.h"
 #include "tpu/tiles.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 
 #include "base/fork.h"
 #include "base/status.h"
-#include "runtime/heap.h"
+#include "runtime/memory/heap.h"
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/planned_image.h"
+#include "runtime/native/planned_image.h"
 
 #include "exec/image.h"
 

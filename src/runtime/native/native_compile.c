@@ -1,9 +1,9 @@
 // From a program to an executable for this machine's CPU.
 #include "passes/lift_constants.h"
 #include "passes/trips.h"
-#include "runtime/copy.h"
 #include "runtime/executable.h"
-#include "runtime/native.h"
+#include "runtime/memory/copy.h"
+#include "runtime/native/native.h"
 #include "tpu/tiles.h"
 
 typedef struct {

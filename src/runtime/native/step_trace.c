@@ -1,4 +1,4 @@
-#include "runtime/step_trace.h"
+#include "runtime/native/step_trace.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 // Without a home region, a very large block has a region to itself, and only a block of nearly the
 // same size reuses it. Otherwise one small, long-lived array could split the space of a program's
 // temporaries, which would then be mapped a second time.
-#include "runtime/heap.h"
+#include "runtime/memory/heap.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

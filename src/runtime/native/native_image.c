@@ -1,8 +1,8 @@
 // A native executable as bytes, and back, with no need of its graph: a program's image
-// (runtime/program.h) with a description attached. It suits only the build that wrote it.
+// (runtime/native/program.h) with a description attached. It suits only the build that wrote it.
 #include "base/members.h"
 #include "runtime/executable.h"
-#include "runtime/native.h"
+#include "runtime/native/native.h"
 
 // Each `pass_` function writes its values or reads them, so that their order is stated once.
 typedef struct {

@@ -6,7 +6,7 @@
 
 #include "base/fork.h"
 #include "base/text.h"
-#include "runtime/disk_cache.h"
+#include "runtime/cache/disk_cache.h"
 #include "systolic_cache.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
-#include "runtime/disk_cache.h"
+#include "runtime/cache/disk_cache.h"
 
 #include "base/file.h"
-#include "runtime/container.h"
+#include "runtime/cache/container.h"
 
 #include <dirent.h>
 #include <errno.h>

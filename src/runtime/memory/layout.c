@@ -1,9 +1,9 @@
 // Tiling a dimension writes its positions with two digits instead of one, so a stored array is a
 // dense one of higher rank. Where tiles overhang the edge, the elements that exist form a few boxes
 // of digits, and each box is one strided copy.
-#include "runtime/layout.h"
+#include "runtime/memory/layout.h"
 
-#include "runtime/copy.h"
+#include "runtime/memory/copy.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
 // Compiled programs on disk, shared by the processes of one user.
 //
-// An entry is a container (runtime/container.h) with a key and an image, in a directory that only
-// the user can enter. Its code is run, so nothing that another user could have written is read.
-// Readers take no lock, since an entry appears by a rename. Writers take turns at a ledger of the
-// bytes in use, and whoever finds it full removes the entries that were used least recently.
+// An entry is a container (runtime/cache/container.h) with a key and an image, in a directory that
+// only the user can enter. Its code is run, so nothing that another user could have written is
+// read. Readers take no lock, since an entry appears by a rename. Writers take turns at a ledger of
+// the bytes in use, and whoever finds it full removes the entries that were used least recently.
 #pragma once
 
-#include "runtime/digest.h"
+#include "runtime/cache/digest.h"
 
 #include <limits.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/digest.h"
+#include "runtime/cache/digest.h"
 
 #include "base/members.h"
 #include "base/table.h"

@@ -1,8 +1,8 @@
-#include "runtime/executable_cache.h"
+#include "runtime/cache/executable_cache.h"
 
 #include "base/clock.h"
+#include "runtime/cache/write_back.h"
 #include "runtime/executable.h"
-#include "runtime/write_back.h"
 
 #include <search.h>
 #include <stdlib.h>

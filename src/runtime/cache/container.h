@@ -6,7 +6,7 @@
 // that they do not know; the version changes only when that is not enough.
 #pragma once
 
-#include "runtime/digest.h"
+#include "runtime/cache/digest.h"
 
 enum { CONTAINER_VERSION = 1 };
 

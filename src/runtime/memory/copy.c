@@ -1,4 +1,4 @@
-#include "runtime/copy.h"
+#include "runtime/memory/copy.h"
 
 #include "base/pool.h"
 

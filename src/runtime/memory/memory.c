@@ -1,9 +1,9 @@
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 
 #include "base/trace.h"
-#include "runtime/executable_cache.h"
-#include "runtime/host_memory.h"
-#include "runtime/native.h"
+#include "runtime/cache/executable_cache.h"
+#include "runtime/memory/host_memory.h"
+#include "runtime/native/native.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
