@@ -8,6 +8,7 @@
 #include "plan/notes.h"
 
 typedef struct Storage Storage;
+typedef struct Repetition Repetition;
 
 struct Storage {
   Area area;
@@ -38,8 +39,8 @@ typedef struct {
   double flops, bytes_moved;
   double runs; // In one run of the program, as far as the loops around it say.
 
-  Nest *nest;                 // Of a kernel. Its buffers are the arrays.
-  const LoweredNest *lowered; // Instead, of the kernel of a whole loop. Its times are for one trip.
+  Nest *nest;                   // Of a kernel. Its buffers are the arrays.
+  const Repetition *repetition; // Instead, of the kernel of a whole loop.
   RoutineId routine;
   Bytes job;
   const Ints *strides; // Of a contraction's three arrays.
@@ -71,6 +72,9 @@ int action_buffer(Arena *arena, Action *action, Storage *storage);
 // them with one that makes many trips, for as long as `proceed` holds.
 void draft_repeat(PlanDraft *draft, const Node *loop, int first, int first_inner_storage,
                   Value proceed);
+
+// The times are those of one trip.
+LoweredNest repetition_lower(Arena *arena, const Repetition *repetition);
 
 // The stages, in order.
 

@@ -13,16 +13,10 @@ enum {
   RUN_NANOSECONDS = 20000,
 };
 
-typedef struct {
-  PlanDraft *draft;
-  Action action;
-  KernelLoop loop;
-  LoweredNest total;
-} Merged;
-
-static int buffer_of(Merged *m, Storage *storage) {
-  return action_buffer(m->draft->arena, &m->action, storage);
-}
+struct Repetition {
+  LIST(Nest) nests;
+  KernelLoop loop; // Its parts have only their buffers.
+};
 
 static Nest nest_of_copy(PlanDraft *draft, const Action *copy) {
   const Node *node = copy->node;
@@ -37,60 +31,81 @@ static Nest nest_of_copy(PlanDraft *draft, const Action *copy) {
   return nest;
 }
 
-static void add_part(Merged *m, const Action *action) {
-  Arena *arena = m->draft->arena;
-  Nest nest = action->nest ? *action->nest : nest_of_copy(m->draft, action);
-  LoweredNest lowered = nest_lower(arena, &nest);
-  int *buffers = NEW(arena, int, action->arrays.count);
-  for (int i = 0; i < action->arrays.count; i++)
-    buffers[i] = buffer_of(m, action->arrays.at[i].storage);
-  PUSH(arena, &m->loop.parts, (LoopPart){lowered.kernel, lowered.tasks, buffers});
-  m->total.kernel.count += lowered.kernel.count;
-  m->total.native_nanoseconds += lowered.native_nanoseconds;
-  m->total.interpreted_nanoseconds += lowered.interpreted_nanoseconds;
-  m->action.flops += action->flops;
-  m->action.bytes_moved += action->bytes_moved;
-}
-
 static bool is_small_kernel(const Action *action) {
   bool has_named_elements = action->kind == STEP_COPY && action->node->op != OP_CONSTANT;
   return (action->nest || has_named_elements) && action->bytes_moved <= MOST_STEP_BYTES;
 }
 
-static bool add_parts(Merged *m, int first) {
-  int count = m->draft->actions.count - first;
-  const Action *body = m->draft->actions.at + first;
-  for (int i = 0; i < count; i++)
-    if (!is_small_kernel(&body[i])) return false;
-  for (int i = 0; i < count; i++) {
-    add_part(m, &body[i]);
-    if (m->total.kernel.count > MOST_INSTRUCTIONS ||
-        m->total.native_nanoseconds > count * MOST_STEP_NANOSECONDS)
-      return false;
+// Fills in the parts. Their sizes and times are added up, as far as the limit on size.
+static LoweredNest lower_parts(Arena *arena, const Repetition *repetition, LoopPart *parts) {
+  LoweredNest total = {.tasks = 1, .grain = 1};
+  for (int i = 0; i < repetition->nests.count && total.kernel.count <= MOST_INSTRUCTIONS; i++) {
+    LoweredNest lowered = nest_lower(arena, &repetition->nests.at[i]);
+    parts[i].kernel = lowered.kernel;
+    parts[i].tasks = lowered.tasks;
+    total.kernel.count += lowered.kernel.count;
+    total.native_nanoseconds += lowered.native_nanoseconds;
+    total.interpreted_nanoseconds += lowered.interpreted_nanoseconds;
   }
-  return count > 0;
+  return total;
+}
+
+LoweredNest repetition_lower(Arena *arena, const Repetition *repetition) {
+  KernelLoop loop = repetition->loop;
+  loop.parts.at = arena_copy(arena, loop.parts.at, (size_t)loop.parts.count * sizeof(LoopPart));
+  LoweredNest lowered = lower_parts(arena, repetition, loop.parts.at);
+  loop.most_trips = (int64_t)ceil(RUN_NANOSECONDS / fmax(lowered.native_nanoseconds, 1));
+  lowered.kernel = kernel_repeat(arena, &loop);
+  return lowered;
+}
+
+static bool is_worth_merging(Arena *arena, const Repetition *repetition) {
+  int count = repetition->nests.count;
+  ArenaMark mark = arena_mark(arena);
+  LoweredNest total = lower_parts(arena, repetition, NEW(arena, LoopPart, count));
+  arena_rewind(arena, mark);
+  return count && total.kernel.count <= MOST_INSTRUCTIONS &&
+         total.native_nanoseconds <= count * MOST_STEP_NANOSECONDS;
+}
+
+static void add_part(PlanDraft *draft, Action *merged, Repetition *repetition, const Action *part) {
+  Arena *arena = draft->arena;
+  int *buffers = NEW(arena, int, part->arrays.count);
+  for (int i = 0; i < part->arrays.count; i++)
+    buffers[i] = action_buffer(arena, merged, part->arrays.at[i].storage);
+  PUSH(arena, &repetition->nests, part->nest ? *part->nest : nest_of_copy(draft, part));
+  PUSH(arena, &repetition->loop.parts, (LoopPart){.buffers = buffers});
+  merged->flops += part->flops;
+  merged->bytes_moved += part->bytes_moved;
+}
+
+static void end_by(Storage *storage, int position) {
+  storage->first = (int)min64(storage->first, position);
+  storage->last = (int)min64(storage->last, position);
 }
 
 void draft_repeat(PlanDraft *draft, const Node *loop, int first, int first_inner_storage,
                   Value proceed) {
-  Merged m = {draft, {STEP_KERNEL, loop}};
-  if (!add_parts(&m, first)) return;
-  m.loop.proceed_buffer = buffer_of(&m, proceed.storage);
-  m.loop.proceed_offset = proceed.offset;
-  m.loop.buffer_count = m.action.written = m.action.arrays.count;
-  m.loop.most_trips = (int64_t)ceil(RUN_NANOSECONDS / fmax(m.total.native_nanoseconds, 1));
-  bool *is_temporary = NEW(draft->arena, bool, m.loop.buffer_count);
-  m.loop.is_temporary = is_temporary;
-  for (int i = 0; i < m.loop.buffer_count; i++)
-    is_temporary[i] = m.action.arrays.at[i].storage->number >= first_inner_storage;
-  // The body's positions go, also from storages that were merged or that no part touches.
-  EACH (storage, draft->storages) {
-    (*storage)->first = (int)min64((*storage)->first, first);
-    (*storage)->last = (int)min64((*storage)->last, first);
+  Arena *arena = draft->arena;
+  Repetition *repetition = NEW(arena, Repetition, 1);
+  Action merged = {STEP_KERNEL, loop, .repetition = repetition};
+  for (int i = first; i < draft->actions.count; i++) {
+    if (!is_small_kernel(&draft->actions.at[i])) return;
+    add_part(draft, &merged, repetition, &draft->actions.at[i]);
   }
-  m.total.kernel = kernel_repeat(draft->arena, &m.loop);
-  m.total.tasks = m.total.grain = 1;
-  m.action.lowered = arena_copy(draft->arena, &m.total, sizeof m.total);
+  if (!is_worth_merging(arena, repetition)) return;
+  repetition->loop.proceed_buffer = action_buffer(arena, &merged, proceed.storage);
+  repetition->loop.proceed_offset = proceed.offset;
+  repetition->loop.buffer_count = merged.written = merged.arrays.count;
+  bool *is_temporary = NEW(arena, bool, merged.arrays.count);
+  for (int i = 0; i < merged.arrays.count; i++)
+    is_temporary[i] = merged.arrays.at[i].storage->number >= first_inner_storage;
+  repetition->loop.is_temporary = is_temporary;
+
+  // The body's positions go, also from those of its storages that were merged into others.
+  EACH (array, merged.arrays) end_by(array->storage, first);
+  for (int i = first_inner_storage; i < draft->storages.count; i++)
+    end_by(draft->storages.at[i], first);
   draft->actions.count = first;
-  draft_add(draft, m.action);
+  draft_add(draft, merged);
 }

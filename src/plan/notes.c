@@ -73,7 +73,7 @@ static StepNote note_actions(Strings *s, const Action *first, const Action *end)
     add_names(&names, action);
     if (action->node && action->node->source.file && (!placed || action->flops > placed->flops))
       placed = action;
-    if (action->lowered) continue;
+    if (action->repetition) continue;
     note.flops += action->flops;
     note.bytes_moved += action->bytes_moved;
   }

@@ -29,7 +29,8 @@ typedef struct {
 static void write_kernel(Writer *w, const Action *action, Step *step) {
   Arena *arena = w->draft->arena;
   ArenaMark temporaries = arena_mark(arena), unshared = arena_mark(w->out);
-  LoweredNest lowered = action->lowered ? *action->lowered : nest_lower(arena, action->nest);
+  LoweredNest lowered = action->repetition ? repetition_lower(arena, action->repetition)
+                                           : nest_lower(arena, action->nest);
   size_t size = (size_t)lowered.kernel.count * sizeof(KInstruction);
   lowered.kernel.code = arena_copy(w->out, lowered.kernel.code, size);
   arena_rewind(arena, temporaries);
