@@ -25,6 +25,7 @@ static void collectives_wait_for_the_last_device(void **state) {
   assert_true(clocks_read(clocks, 0) == 4 && clocks_read(clocks, 1) == 2);
   charge(clocks, TOGETHER, INTS(0, 1, 2));
   assert_true(clocks_read(clocks, 2) == 6 && clocks_read(clocks, 3) == 0);
+  clocks_finish(clocks);
   arena_release(&arena);
 }
 
@@ -72,6 +73,7 @@ static void faulty_links_slow_collectives(void **state) {
   clocks_set_link(clocks, 0, 1);
   clocks_set_link(clocks, 2, 1);
   assert_true(charge(clocks, TOGETHER, all) == 2);
+  clocks_finish(clocks);
   arena_release(&arena);
 }
 
