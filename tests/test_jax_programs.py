@@ -177,6 +177,11 @@ def test_a_future_may_be_ordered(devices):
     assert_array_equal(jax.jit(gather)(x), np.arange(8))
 
 
+@pytest.mark.parametrize("name", ["erf", "erfc", "erf_inv", "lgamma", "digamma", "sinh"])
+def test_the_text_names_special_functions(name):
+    assert f'"chlo.{name}"' in compiled(getattr(lax, name), jnp.ones(4)).as_text()
+
+
 def test_the_text_is_simplified():
     def wasteful(x):
         return jnp.sin(x) * (jnp.cos(0.0) * 2) + jnp.sin(x)

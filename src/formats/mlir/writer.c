@@ -309,11 +309,12 @@ static void write_op(Writer *w, const Node *node) {
     name = "stablehlo.custom_call";
   } else if (!name || op_has(node->op, TRAIT_SIZED) || node_int(node, ATTR_BLOCK)) {
     fail_node(w->arena, node, SY_UNIMPLEMENTED, "cannot be written as StableHLO");
+  } else if (!w->is_for_compiler && node->op == OP_TOP_K) { // As exported programs carry it.
+    attrs = arena_format(w->arena, "call_target_name = \"mhlo.topk\", mhlo.attributes = {%s%s}",
+                         attrs, node_int(node, ATTR_SMALLEST) ? ", largest = false" : "");
+    name = "stablehlo.custom_call";
   } else if (!w->is_for_compiler && !strncmp(name, "chlo.", strlen("chlo."))) {
-    // As exported programs carry them.
-    attrs = arena_format(w->arena, "call_target_name = \"mhlo.%s\", mhlo.attributes = {%s%s}",
-                         node->op == OP_TOP_K ? "topk" : name + strlen("chlo."), attrs,
-                         node_int(node, ATTR_SMALLEST) ? ", largest = false" : "");
+    attrs = arena_format(w->arena, "call_target_name = \"%s\"", name); // HLO lacks most of them.
     name = "stablehlo.custom_call";
   }
   Nodes operands = node->op == OP_CASE ? nodes_range(node->operands, 0, 1) : node->operands;
