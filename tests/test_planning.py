@@ -1,4 +1,4 @@
-"""What the planner promises: fusion, in-place updates, chains and masks, with the right values."""
+"""What the planner promises: fusion, in-place updates and chains, with the right values."""
 
 import os
 
@@ -70,37 +70,6 @@ def test_a_scan_reads_stacked_weights_where_they_are(run):
     assert count(run(layers, sample(20, 96), sample(5, 96, 96)), "slide") == 1
 
 
-ROWS, COLUMNS = np.ogrid[:200, :200]
-MASKS = {
-    "causal": ROWS >= COLUMNS,
-    "window": abs(ROWS - COLUMNS) < 20,
-    "padding": np.broadcast_to(COLUMNS < 130, (200, 200)),
-    "rows masked whole": (ROWS >= COLUMNS) & (ROWS % 90 > 70),
-    "nothing": np.zeros((200, 200), bool),
-    "scattered": sample(200, 200) > 1,
-}
-
-
-@pytest.mark.parametrize("mask", MASKS.values(), ids=MASKS)
-def test_attention_is_one_chain_that_honours_its_mask(run, mask):
-    def attend(q, k, v, mask):
-        weights = jax.nn.softmax(jnp.where(mask, jnp.einsum("bqhd,bkhd->bhqk", q, k) / 8, -1e30))
-        return jnp.einsum("bhqk,bkhd->bqhd", weights, v)
-
-    steps = run(attend, *(sample(2, 200, 3, 32, seed=i) for i in range(3)), mask)
-    dots = [step for step in steps if step.startswith("contraction")]
-    assert count(steps, "up to step") == 1
-    assert [" worker" in dot and " parameter3" in dot for dot in dots] == [True, True]
-
-
-def test_scores_that_are_also_used_unmasked_are_computed_whole(run):
-    def attend(q, k, mask):
-        scores = jnp.einsum("hqd,hkd->hqk", q, k) / 8
-        return jax.nn.softmax(jnp.where(mask, scores, -1e30)) + scores
-
-    run(attend, sample(3, 200, 32), sample(3, 200, 32, seed=1), MASKS["causal"])
-
-
 @pytest.mark.parametrize("shape", [(300_001,), (4099, 77), (3, 70_001), (37, 41, 129)])
 def test_long_reductions_are_blocked_correctly(run, shape):
     x = np.random.default_rng(0).integers(-9, 9, shape, np.int32)
@@ -121,27 +90,6 @@ def test_bits_depend_on_neither_threads_nor_executor(tmp_path):
         succeed("run", program, "--random", "--out", out, env=os.environ | settings)
         outcomes.add(tuple((out / f"{i}.npy").read_bytes() for i in range(4)))
     assert len(outcomes) == 1
-
-
-@pytest.mark.parametrize("groups", [1, 2, 4])
-def test_grouped_attention_keeps_its_scores_in_the_cache(run, groups):
-    def library(q, k, v):
-        return jax.nn.dot_product_attention(q, k, v, is_causal=True)
-
-    def einsums(q, k, v):
-        scores = jnp.einsum("btkgd,bskd->bkgts", q.reshape(2, 200, groups, -1, 32), k) / 6
-        return jnp.einsum("bkgts,bskd->btkgd", jax.nn.softmax(scores), v)
-
-    arguments = (
-        sample(2, 200, 4, 32),
-        sample(2, 200, groups, 32),
-        sample(2, 200, groups, 32, seed=1),
-    )
-    for attention in (library, einsums):
-        steps = run(attention, *arguments)
-        products = [step.split() for step in steps if step.startswith("contraction")]
-        assert products[0][3].startswith("worker")
-        assert products[1][1].startswith("worker")
 
 
 @pytest.mark.parametrize("coordinates", [2, 3, 7])

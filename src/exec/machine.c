@@ -67,15 +67,17 @@ static void run_link(const Machine *m, const Step *link, Range rows, int worker)
                           rows,      {0, INT64_MAX / 2}, {0, INT64_MAX / 2}};
   if (link->count)
     row_mask_narrow((const RowMask *)(m->plan->jobs + link->count), arrays[3], &part);
-  contraction_rows(m->plan->jobs + link->job, &part, arrays[link->array_count - 1]);
+  (link->grain ? contraction_add_rows : contraction_rows)(m->plan->jobs + link->job, &part,
+                                                          arrays[link->array_count - 1]);
 }
 
 static void chain_task(void *context, int64_t begin, int64_t end, int worker) {
   const Machine *m = context;
   const Step *head = m->step, *after = m->plan->steps + head->target;
-  for (int64_t row = begin; row < end; row += head->grain)
-    for (const Step *link = head + 1; link < after; link++)
-      run_link(m, link, (Range){row, min64(row + head->grain, end)}, worker);
+  for (Range rows = {begin, begin}; rows.begin < end; rows.begin = rows.end) {
+    rows.end = min64(min64(rows.begin + head->grain, round_up(rows.begin + 1, head->span)), end);
+    for (const Step *link = head + 1; link < after; link++) run_link(m, link, rows, worker);
+  }
 }
 
 static void run_chain(Machine *m) {
@@ -84,7 +86,7 @@ static void run_chain(Machine *m) {
     for (int worker = 0; link->kind == STEP_ROUTINE && worker < pool_size(); worker++)
       contraction_rows_reset(
           block_address(m, link->first_array + link->array_count - 1, 0, worker));
-  pool_run(head->count, head->grain, chain_task, m);
+  pool_run(head->count, head->span, chain_task, m);
 }
 
 static void slide_array(const Machine *m, const Step *slide, void *const *arrays) {

@@ -39,6 +39,7 @@ typedef enum {
   // A chain: the steps before `target` do `count` rows, one block of `grain` after another. They
   // are kernels with a task for each row, and dots whose last array is the worker's scratch. Such a
   // dot with a `count` has a RowMask at that offset in the jobs, and its preds as the fourth array.
+  // One with a `grain` sums over the rows. One thread does each `span` of rows, in order.
   STEP_ROWS,
 } StepKind;
 
@@ -47,7 +48,10 @@ typedef struct {
   int32_t first_array, array_count;
   int32_t index, target;
   int64_t count, grain;
-  int64_t job; // An offset into Plan.jobs.
+  union {
+    int64_t job; // An offset into Plan.jobs.
+    int64_t span;
+  };
 } Step;
 
 // A new array needs a row in exec/image_format.h.

@@ -3,9 +3,11 @@
 // A step that reduces or multiplies along rows seeds a chain, which then grows in both directions
 // over the steps that it exchanges arrays with. It is sound as long as every array that the chain
 // writes is touched, by all its steps, only in the row being worked on. An array that nothing else
-// touches then shrinks to one block in each worker's own memory.
+// touches then shrinks to one block in each worker's own memory. A row sum (plan/row_sums.h) is the
+// exception: nothing else in the chain may touch its result.
 #include "passes/products.h"
-#include "plan/draft.h"
+#include "plan/reorder.h"
+#include "plan/row_sums.h"
 #include "plan/views.h"
 
 enum {
@@ -17,10 +19,13 @@ enum {
   DOT_ROW_GRAIN = 6,
   LEAST_DOT_ROWS = 24,
   MOST_DOT_ROWS = 96,
-  MOST_RIGHT_OPERAND_BYTES = 512 << 10, // Of one batch entry, which every block reads in full.
+  SUMMED_ROWS = 60, // Each block of a row sum passes over all the sums.
+  // Of one batch entry, which every block reads in full. A larger one must be narrow, as keys are.
+  MOST_RIGHT_OPERAND_BYTES = 512 << 10,
+  MOST_NARROW_SIDE = 256,
   LEAST_BLOCKS = 8,
   MOST_LINKS = 16,
-  MOST_PASSED_KERNELS = 3,
+  MOST_PASSED_STEPS = 8,
 };
 
 // How the chain's steps touch one storage.
@@ -35,21 +40,28 @@ typedef LIST(Touch) Touches;
 typedef struct {
   int first, last;
   int64_t rows;
+  int64_t span; // The rows in an entry of its row sums, or 0.
   Touches touches;
 } Chain;
 
-static bool is_written(const Action *action, int array) {
-  return action->nest ? array < action->written : array >= action->arrays.count - action->written;
+static bool is_dot(const Action *action) {
+  return action->kind == STEP_ROUTINE && action->node->op == OP_DOT;
 }
 
 static bool is_chainable_dot(const Action *action) {
   const Node *dot = action->node;
-  if (action->kind != STEP_ROUTINE || dot->op != OP_DOT) return false;
+  if (!is_dot(action) || dot_is_row_sum(dot)) return false;
   const Node *right = node_operand(dot, 1);
-  int64_t batch = 1;
+  int64_t batch = 1, depth = 1;
   EACH (axis, node_ints(dot, ATTR_RHS_BATCH)) batch *= right->shape.dims.at[*axis];
+  EACH (axis, node_ints(dot, ATTR_RHS_CONTRACTING)) depth *= right->shape.dims.at[*axis];
+  int64_t columns = node_elements(right) / batch / depth;
+  bool is_narrow = node_ints(dot, ATTR_RHS_BATCH).count &&
+                   min64(depth, columns) <= MOST_NARROW_SIDE &&
+                   max64(node_elements(node_operand(dot, 0)), node_elements(dot)) >=
+                       LEAST_BLOCKS * node_elements(right);
   return strides_are_dense(dot->shape.dims, action->strides[2]) &&
-         shape_bytes(right->shape) / batch <= MOST_RIGHT_OPERAND_BYTES;
+         (is_narrow || shape_bytes(right->shape) / batch <= MOST_RIGHT_OPERAND_BYTES);
 }
 
 // The axes of a dot's left operand in the order of its rows, and then those of one row.
@@ -93,6 +105,18 @@ static bool measure_dot(Arena *arena, const Action *action, int64_t rows, int64_
   return true;
 }
 
+static bool measure_row_sum(const Action *action, Chain *chain, int64_t *row_bytes) {
+  const Node *left = node_operand(action->node, 0);
+  Ints dims = left->shape.dims;
+  if (dims.at[0] * dims.at[1] != chain->rows || (chain->span && chain->span != dims.at[1]) ||
+      action->arrays.at[0].offset || !strides_are_dense(dims, action->strides[0]))
+    return false;
+  chain->span = dims.at[1];
+  row_bytes[0] = shape_bytes(left->shape) / chain->rows;
+  row_bytes[1] = row_bytes[2] = NOT_BY_ROW;
+  return true;
+}
+
 static bool measure_kernel(Arena *arena, const Action *action, int64_t rows, int64_t *row_bytes) {
   Nest nest = *action->nest;
   const Statement *first = nest.statements.at;
@@ -114,23 +138,33 @@ static Touch *find_touch(Touches touches, const Storage *storage) {
   return NULL;
 }
 
-static bool exchanges_arrays(const Chain *chain, const Action *action) {
+static bool conflicts_with_chain(const Chain *chain, const Action *action) {
   for (int i = 0; i < action->arrays.count; i++) {
     const Touch *touch = find_touch(chain->touches, storage_find(action->arrays.at[i].storage));
-    if (touch && (touch->written || is_written(action, i))) return true;
+    if (touch && (touch->written || action_writes(action, i))) return true;
+  }
+  return false;
+}
+
+static bool exchanges_arrays(const Chain *chain, const Action *action) {
+  EACH (array, action->arrays) {
+    const Touch *touch = find_touch(chain->touches, storage_find(array->storage));
     if (touch && touch->row_bytes != NOT_BY_ROW && touch->storage->bytes >= LEAST_CHAINED_BYTES)
       return true;
   }
-  return false;
+  return conflicts_with_chain(chain, action);
 }
 
 static bool try_link(PlanDraft *draft, Chain *chain, int position) {
   Arena *arena = draft->arena;
   const Action *action = &draft->actions.at[position];
-  if (chain->touches.count && !exchanges_arrays(chain, action)) return false;
   int64_t *row_bytes = NEW(arena, int64_t, action->arrays.count);
-  if (!(action->nest ? measure_kernel : measure_dot)(arena, action, chain->rows, row_bytes))
-    return false;
+  Chain longer = {chain->first, chain->last, chain->rows, chain->span};
+  bool fits = action->nest ? measure_kernel(arena, action, chain->rows, row_bytes)
+              : is_dot(action) && dot_is_row_sum(action->node)
+                  ? measure_row_sum(action, &longer, row_bytes)
+                  : measure_dot(arena, action, chain->rows, row_bytes);
+  if (!fits) return false;
   Touches touches = {0};
   EACH (touch, chain->touches) PUSH(arena, &touches, *touch);
   for (int i = 0; i < action->arrays.count; i++) {
@@ -139,10 +173,11 @@ static bool try_link(PlanDraft *draft, Chain *chain, int position) {
     Touch *touch = find_touch(touches, storage);
     bool is_shared = find_touch(chain->touches, storage) != NULL;
     if (touch->row_bytes != row_bytes[i]) touch->row_bytes = NOT_BY_ROW;
-    touch->written |= is_written(action, i);
+    touch->written |= action_writes(action, i);
     if (is_shared && touch->written && touch->row_bytes <= 0) return false;
   }
-  chain->touches = touches;
+  longer.touches = touches;
+  *chain = longer;
   return true;
 }
 
@@ -152,10 +187,16 @@ static bool is_private(const Chain *chain, const Touch *touch) {
          storage->first >= chain->first && storage->last <= chain->last;
 }
 
-static int64_t choose_block_rows(const PlanDraft *draft, const Chain *chain) {
+static int64_t widest_row(const Chain *chain) {
   int64_t widest = 1;
   EACH (touch, chain->touches) widest = max64(widest, touch->row_bytes);
-  int64_t most = ceil_div(chain->rows, LEAST_BLOCKS);
+  return widest;
+}
+
+static int64_t choose_block_rows(const PlanDraft *draft, const Chain *chain) {
+  int64_t widest = widest_row(chain), most = ceil_div(chain->rows, LEAST_BLOCKS);
+  if (chain->span)
+    return round_up(ceil_div(chain->span, ceil_div(chain->span, SUMMED_ROWS)), DOT_ROW_GRAIN);
   for (int i = chain->first; i <= chain->last; i++) {
     if (draft->actions.at[i].nest) continue;
     int64_t rows = min64(min64(DOT_BLOCK_BYTES / widest, most), MOST_DOT_ROWS);
@@ -172,18 +213,82 @@ static bool is_worthwhile(const PlanDraft *draft, const Chain *chain) {
          chain->rows >= LEAST_BLOCKS / 2 * choose_block_rows(draft, chain);
 }
 
+// Whether the action reads the rows of a large array that the chain writes or reads.
+static bool takes_rows(const Chain *chain, const Action *action) {
+  EACH (array, action->arrays) {
+    const Touch *touch = find_touch(chain->touches, storage_find(array->storage));
+    if (touch && touch->row_bytes * chain->rows >= LEAST_CHAINED_BYTES &&
+        2 * touch->row_bytes >= widest_row(chain))
+      return true;
+  }
+  return false;
+}
+
+typedef enum { STAYS_AFTER, GOES_BEFORE, JOINS } Fate;
+
+static bool makes_longer_rows(const Action *action) {
+  return is_dot(action) &&
+         node_elements(action->node) > node_elements(node_operand(action->node, 0));
+}
+
+// Links the action `passed` places beyond the next. Of those in between, the ones that it needs
+// join the chain too, or else go before it.
+static bool pull_link(PlanDraft *draft, Chain *chain, int passed) {
+  int next = chain->last + 1;
+  const Action *ahead = &draft->actions.at[next];
+  Fate fates[MOST_PASSED_STEPS + 1] = {0};
+  fates[passed] = JOINS;
+  for (int i = passed - 1; i >= 0; i--)
+    for (int j = i + 1; j <= passed; j++)
+      if (fates[j] != STAYS_AFTER && actions_conflict(&ahead[i], &ahead[j])) fates[i] = GOES_BEFORE;
+  Chain longer = *chain;
+  for (int i = 0; i < passed; i++) {
+    if (fates[i] == STAYS_AFTER) continue;
+    if (makes_longer_rows(&ahead[i]) && try_link(draft, &longer, next + i))
+      fates[i] = JOINS;
+    else if (conflicts_with_chain(&longer, &ahead[i]))
+      return false;
+  }
+  if (!try_link(draft, &longer, next + passed)) return false;
+  for (int i = 0; i <= passed; i++)
+    if (fates[i] != STAYS_AFTER) {
+      longer.last++;
+      draft_move_back(draft, next + i, fates[i] == JOINS ? longer.last : longer.first++);
+    }
+  *chain = longer;
+  return true;
+}
+
+static bool grow_forwards(PlanDraft *draft, const bool *landings, Chain *chain) {
+  for (int passed = 0; passed <= MOST_PASSED_STEPS; passed++) {
+    int position = chain->last + 1 + passed;
+    if (position == draft->actions.count || landings[position] || !draft_can_move(draft, position))
+      return false;
+    const Action *action = &draft->actions.at[position];
+    if ((passed ? takes_rows : exchanges_arrays)(chain, action) && pull_link(draft, chain, passed))
+      return true;
+  }
+  return false;
+}
+
+static bool grow_backwards(PlanDraft *draft, const bool *landings, int floor, Chain *chain) {
+  if (chain->first <= floor || landings[chain->first] || !draft_can_move(draft, chain->first - 1) ||
+      !exchanges_arrays(chain, &draft->actions.at[chain->first - 1]) ||
+      !try_link(draft, chain, chain->first - 1))
+    return false;
+  chain->first--;
+  return true;
+}
+
 // A chain may not span a place that control jumps to, nor begin before `floor`.
 static bool grow_chain(PlanDraft *draft, const bool *landings, int floor, int seed, Chain *chain) {
   *chain = (Chain){seed, seed, natural_rows(&draft->actions.at[seed])};
   if (chain->rows < LEAST_ROWS || draft->actions.at[seed].bytes_moved < LEAST_CHAINED_BYTES ||
-      !try_link(draft, chain, seed))
+      !draft_can_move(draft, seed) || !try_link(draft, chain, seed))
     return false;
-  while (chain->last + 1 < draft->actions.count && chain->last - chain->first < MOST_LINKS &&
-         !landings[chain->last + 1] && try_link(draft, chain, chain->last + 1))
-    chain->last++;
-  while (chain->first > floor && chain->last - chain->first < MOST_LINKS &&
-         !landings[chain->first] && try_link(draft, chain, chain->first - 1))
-    chain->first--;
+  while (chain->last - chain->first < MOST_LINKS)
+    if (!grow_backwards(draft, landings, floor, chain) && !grow_forwards(draft, landings, chain))
+      break;
   return is_worthwhile(draft, chain);
 }
 
@@ -201,10 +306,19 @@ static Action fix_chain(PlanDraft *draft, const Chain *chain) {
       storage_keep(storage, chain->first, chain->last);
     }
   }
-  for (int i = chain->first; i <= chain->last; i++)
-    if (draft->actions.at[i].nest) draft->actions.at[i].nest->rows = chain->rows;
-  return (Action){STEP_ROWS, draft->actions.at[chain->first].node, .count = chain->rows,
-                  .target = chain->last + 1, .grain = block_rows};
+  for (int i = chain->first; i <= chain->last; i++) {
+    Action *link = &draft->actions.at[i];
+    if (link->nest)
+      link->nest->rows = chain->rows;
+    else if (dot_is_row_sum(link->node))
+      link->grain = block_rows;
+  }
+  return (Action){STEP_ROWS,
+                  draft->actions.at[chain->first].node,
+                  .count = chain->rows,
+                  .target = chain->last + 1,
+                  .grain = block_rows,
+                  .span = chain->span ? chain->span : block_rows};
 }
 
 static bool has_target(const Action *action) {
@@ -234,41 +348,11 @@ static void insert_heads(PlanDraft *draft, Action *const *heads) {
   }
 }
 
-static bool must_follow(const Action *earlier, const Action *later) {
-  for (int i = 0; i < earlier->arrays.count; i++)
-    for (int j = 0; j < later->arrays.count; j++)
-      if (storage_find(earlier->arrays.at[i].storage) ==
-              storage_find(later->arrays.at[j].storage) &&
-          (is_written(earlier, i) || is_written(later, j)))
-        return true;
-  return false;
-}
-
-// Moves a dot past the small kernels, such as that of a mask, between it and its first user.
-static void bring_to_user(PlanDraft *draft, const bool *landings, int position) {
-  Action *actions = draft->actions.at, dot = actions[position];
-  int user = position + 1;
-  for (; user < draft->actions.count && !must_follow(&dot, &actions[user]); user++)
-    if (user - position > MOST_PASSED_KERNELS || landings[user] || !actions[user].nest ||
-        2 * actions[user].bytes_moved > (double)shape_bytes(dot.node->shape))
-      return;
-  if (user == draft->actions.count || landings[user] || !actions[user].nest) return;
-  Storage *result = storage_find(dot.arrays.at[2].storage);
-  bool is_first_use = result->first == position;
-  for (int i = position; i < user - 1; i++) actions[i] = actions[i + 1];
-  actions[user - 1] = dot;
-  for (int i = position; i < user; i++)
-    EACH (array, actions[i].arrays) storage_keep(array->storage, i, i);
-  if (is_first_use) result->first = user - 1;
-}
-
 void plan_chain_rows(PlanDraft *draft) {
   int count = draft->actions.count;
   bool *landings = NEW(draft->arena, bool, count + 1);
   EACH (action, draft->actions)
     if (has_target(action)) landings[action->target] = true;
-  for (int i = count - 1; i >= 0; i--)
-    if (is_chainable_dot(&draft->actions.at[i])) bring_to_user(draft, landings, i);
   Action **heads = NEW(draft->arena, Action *, count);
   for (int seed = 0, floor = 0; seed < count; seed++) {
     Chain chain;

@@ -100,6 +100,13 @@ Bytes contraction_describe_rows(Arena *arena, const Node *node, const Ints strid
   return job_bytes(job);
 }
 
+Bytes contraction_describe_row_sum(Arena *arena, const Node *node, const Ints strides[3], Core core,
+                                   int64_t block_rows) {
+  Contraction *job = dot_job(arena, node, strides, core, LEFT);
+  choose_row_sum_blocks(job, operand_dtypes(node, LEFT), block_rows);
+  return job_bytes(job);
+}
+
 Bytes contraction_describe(Arena *arena, const Node *node, const Ints strides[3], Core core) {
   return (node->op == OP_DOT ? describe_dot : describe_convolution)(arena, node, strides, core);
 }

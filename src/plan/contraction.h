@@ -19,3 +19,6 @@ Bytes contraction_describe(Arena *arena, const Node *node, const Ints strides[3]
 // (routines/contraction/contraction.h). It also runs whole, with the same bits; those may differ
 // from the bits of contraction_describe's job, which is free to cut up the sum in other ways.
 Bytes contraction_describe_rows(Arena *arena, const Node *node, const Ints strides[3], Core core);
+// The job for a row sum (plan/row_sums.h) that is given up to `block_rows` rows at a time.
+Bytes contraction_describe_row_sum(Arena *arena, const Node *node, const Ints strides[3], Core core,
+                                   int64_t block_rows);

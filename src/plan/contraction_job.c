@@ -164,6 +164,12 @@ void choose_blocks(Contraction *job, Operands dtypes) {
   size_blocks(job);
 }
 
+void choose_row_sum_blocks(Contraction *job, Operands dtypes, int64_t depth) {
+  choose_blocks(job, dtypes);
+  job->block_units = ceil_div(depth, format_group(job->right_format));
+  job->block_columns = round_up(job->columns.size, panel_columns(job));
+}
+
 // Cuts the sum into a power of two of splits, up to `most`, of at least `least_units` each.
 static void split_depth(Contraction *job, int64_t most, int64_t least_units) {
   int64_t count = 1;

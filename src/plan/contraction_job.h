@@ -29,6 +29,8 @@ Bytes describe_convolution(Arena *arena, const Node *node, const Ints strides[3]
 bool multiplies_groups(const Contraction *job, Operands dtypes);
 // Chooses the blocked method, in one split.
 void choose_blocks(Contraction *job, Operands dtypes);
+// The same, with blocks that are `depth` elements deep and hold all the columns.
+void choose_row_sum_blocks(Contraction *job, Operands dtypes, int64_t depth);
 // Splits the sum of a blocked job whose result is too small to share among threads.
 void choose_splits(Contraction *job);
 // Sizes the splits and blocks of a job that has one of Winograd's methods.

@@ -18,6 +18,7 @@ struct Storage {
   int first, last;     // The actions that touch it; `first` is -1 until one does.
   int number;          // In order of making.
   bool is_swapped;     // It is the second buffer of a loop's value.
+  bool spans_loop;     // It lives through a whole loop, whichever of its actions touch it.
   Storage *merged;     // If set, this is that memory.
   int64_t offset;
   int64_t row_bytes; // In AREA_WORKER.
@@ -33,7 +34,7 @@ typedef struct {
   const Node *node; // That it is for.
   LIST(Value) arrays;
   int written; // How many arrays it writes: the first ones for a kernel, otherwise the last.
-  int64_t count, grain;
+  int64_t count, grain, span;
 
   int target;
   double flops, bytes_moved;

@@ -83,6 +83,7 @@ static void keep_through_loop(PlanDraft *draft, int head, int first_inner_storag
   for (int i = head; i <= end; i++) {
     EACH (array, draft->actions.at[i].arrays) {
       Storage *storage = storage_find(array->storage);
+      storage->spans_loop |= storage->number < first_inner_storage || storage->is_swapped;
       if (storage->number < first_inner_storage) storage_keep(storage, head, end);
     }
   }

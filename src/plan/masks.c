@@ -106,7 +106,9 @@ static bool sums_over_masked_rows(const Search *s, const Action *dot) {
   return node_elements(left) == node_elements(s->select) && dtype_is_float(left->shape.dtype) &&
          !dot->arrays.at[0].offset && strides_are_dense(left->shape.dims, dot->strides[0]) &&
          ints_are_identity(node_ints(dot->node, ATTR_LHS_BATCH)) &&
-         ints_equal(node_ints(dot->node, ATTR_LHS_CONTRACTING), INTS(node_rank(left) - 1));
+         left->shape.dims.at[node_rank(left) - 1] == s->mask.columns &&
+         (dot->grain ||
+          ints_equal(node_ints(dot->node, ATTR_LHS_CONTRACTING), INTS(node_rank(left) - 1)));
 }
 
 static void apply_mask(const Search *s, Action *dot, MaskUse use) {
@@ -133,7 +135,8 @@ static void mask_chain(PlanDraft *draft, Action *head) {
     if (link->nest) continue;
     if (link < masker && is_used_only_under_mask(&s, link, end))
       apply_mask(&s, link, MASKS_COLUMNS);
-    if (link >= masker && sums_over_masked_rows(&s, link)) apply_mask(&s, link, MASKS_DEPTH);
+    else if ((link >= masker || link->grain) && sums_over_masked_rows(&s, link))
+      apply_mask(&s, link, MASKS_DEPTH);
   }
 }
 

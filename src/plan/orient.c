@@ -132,6 +132,49 @@ Node *orient_rows(Builder *b, const Node *transpose, const int *users, Node *con
                               values, MOST_LINKS);
 }
 
+// Whether the node only puts in another order the rows that were just computed.
+static bool reorders_fresh_rows(const Node *node) {
+  return node && node->op == OP_TRANSPOSE && node_rank(node) > 3 &&
+         node_ints(node, ATTR_AXES).at[node_rank(node) - 1] == node_rank(node) - 1 &&
+         op_has(node_operand(node, 0)->op, TRAIT_ELEMENTWISE);
+}
+
+Node *orient_elementwise(Builder *b, const Node *draft) {
+  const Node *main = main_operand(draft);
+  if (!reorders_fresh_rows(main)) return NULL;
+  Ints order = node_ints(main, ATTR_AXES);
+  Nodes operands = {0};
+  EACH (operand, draft->operands) {
+    if (*operand != main && !node_splat(*operand)) return NULL;
+    PUSH(b->arena, &operands, node_operand(*operand, 0));
+  }
+  Ints dims = node_operand(main, 0)->shape.dims;
+  EACH (operand, operands)
+    if (*operand != node_operand(main, 0))
+      *operand = build_splat(b, (Shape){(*operand)->shape.dtype, dims}, node_splat(*operand));
+  Shape shape = {draft->shape.dtype, dims};
+  return build_transpose(b, build_variant(b, draft, operands, (Attrs){0}, SHAPES(shape)).at[0],
+                         order);
+}
+
+Node *orient_operand(Builder *b, const Node *draft) {
+  Arena *arena = b->arena;
+  const Node *left = node_operand(draft, 0);
+  if (!reorders_fresh_rows(left) || node_elements(left) <= node_elements(draft)) return NULL;
+  DotAxes axes = dot_axes(arena, draft);
+  Ints order = node_ints(left, ATTR_AXES), batch = ints_pick(arena, order, axes.batch[0]);
+  Ints summed = ints_pick(arena, order, axes.summed[0]);
+  Ints free = ints_complement(arena, ints_join(arena, batch, summed), order.count);
+  Ints places = ints_range(arena, 0, node_rank(draft));
+  for (int i = 0; i < free.count; i++)
+    places.at[batch.count + i] = batch.count + ints_find(free, order.at[axes.free[0].at[i]]);
+  Shape shape = {draft->shape.dtype,
+                 ints_pick(arena, draft->shape.dims, ints_inverse(arena, places))};
+  Attrs attrs = ATTRS({ATTR_LHS_BATCH, .ints = batch}, {ATTR_LHS_CONTRACTING, .ints = summed});
+  Nodes operands = NODES(node_operand(left, 0), node_operand(draft, 1));
+  return build_transpose(b, build_variant(b, draft, operands, attrs, SHAPES(shape)).at[0], places);
+}
+
 static bool repeats_points(const Node *node) {
   const Node *points = node->op == OP_BROADCAST ? node_operand(node, 0) : NULL;
   int last = points ? node_rank(points) - 1 : 0;

@@ -67,10 +67,13 @@ static int64_t write_job(Writer *w, const void *job, size_t size) {
 static double write_routine(Writer *w, Action *action, Step *step, int position, int chain_start) {
   Arena *arena = w->draft->arena;
   bool by_rows = position < w->chain_end;
-  if (action->strides)
-    action->job = (by_rows ? contraction_describe_rows : contraction_describe)(
-        arena, action->node, action->strides,
-        (Core){w->draft->options->isa, w->draft->options->l2_bytes});
+  Core core = {w->draft->options->isa, w->draft->options->l2_bytes};
+  if (action->grain)
+    action->job =
+        contraction_describe_row_sum(arena, action->node, action->strides, core, action->grain);
+  else if (action->strides)
+    action->job = (by_rows ? contraction_describe_rows
+                           : contraction_describe)(arena, action->node, action->strides, core);
   step->index = (int32_t)action->routine;
   step->job = write_job(w, action->job.at, action->job.size);
   if (action->mask) step->count = write_job(w, action->mask, sizeof *action->mask);
@@ -131,6 +134,7 @@ static void write_steps(Writer *w, Planned *planned) {
     if (action->kind == STEP_ROWS) {
       chain_start = i;
       w->chain_end = action->target;
+      step->span = action->span;
     }
     if (action->kind == STEP_KERNEL) write_kernel(w, action, step);
     if (action->kind == STEP_ROUTINE)

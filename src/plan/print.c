@@ -39,6 +39,7 @@ static void print_step(Text *text, const Plan *plan, const Step *step) {
   case STEP_ROWS:
     text_format(text, "up to step %d, %" PRId64 " of %" PRId64 " rows at a time", step->target,
                 step->grain, step->count);
+    if (step->span != step->grain) text_format(text, ", summing each %" PRId64, step->span);
     break;
   }
   for (int i = 0; i < step->array_count; i++)

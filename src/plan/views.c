@@ -1,5 +1,7 @@
 #include "plan/views.h"
 
+#include "plan/row_sums.h"
+
 bool strides_are_dense(Ints dims, Ints strides) {
   int64_t expected = 1;
   for (int i = dims.count - 1; i >= 0; i--) {
@@ -83,7 +85,7 @@ static void lay_out_for_transpose(Arena *arena, const Node *transpose, const int
                                   Home *homes) {
   const Node *dot = node_operand(transpose, 0);
   Ints order = node_ints(transpose, ATTR_AXES);
-  if (dot->op != OP_DOT || users[dot->id] > 1 || !order.count) return;
+  if (dot->op != OP_DOT || users[dot->id] > 1 || !order.count || dot_is_row_sum(dot)) return;
   if (dot_takes_fresh_rows(dot, 0) && node_elements(node_operand(dot, 0)) > node_elements(dot))
     return;
   int64_t last = order.at[order.count - 1];

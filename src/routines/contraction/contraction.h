@@ -32,3 +32,7 @@ void contraction_rows_reset(void *scratch);
 // Computes on the calling thread. The bits do not depend on how rows are cut into calls; multiples
 // of 6 are fastest.
 void contraction_rows(const void *description, const ContractionRows *part, void *scratch);
+// For a job from contraction_describe_row_sum, whose sum runs over the left operand's rows: adds
+// those given, which lie in one batch entry, or starts the sum if they are its first. They are zero
+// outside `depth`.
+void contraction_add_rows(const void *description, const ContractionRows *part, void *scratch);

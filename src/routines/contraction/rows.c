@@ -96,3 +96,24 @@ void contraction_rows(const void *description, const ContractionRows *part, void
     row += count;
   }
 }
+
+// To the engine, the operand's rows are the depth and its columns are the rows.
+void contraction_add_rows(const void *description, const ContractionRows *part, void *scratch) {
+  const Contraction *job = description;
+  Product product = product_begin(job, part->left, part->right, part->result);
+  Block block = block_begin(job);
+  Kept kept;
+  carve_kept(&block, &kept, scratch);
+  int64_t first = part->rows.begin % job->depth.size;
+  block.entry = product_entry(&product, part->rows.begin / job->depth.size);
+  block.panels = kept.panels;
+  block.columns = (Range){0, job->columns.size};
+  block.depth = depth_in_units(job, (Range){first, first + range_size(part->rows)});
+  block.origin = block.depth.begin;
+  if (!first)
+    memset(block.entry.output.at, 0,
+           (size_t)(job->rows.size * job->columns.size * job->result_bytes));
+  plain_blocks.pack(&block);
+  plain_blocks.multiply(&block, &job->pieces[0], overlap(part->depth, (Range){0, job->rows.size}),
+                        0);
+}
