@@ -109,3 +109,45 @@ def test_complex_numbers_are_transposed_whole(run):
 def test_short_rows_are_scattered_in_order(run):
     ids = np.random.default_rng(0).integers(-9, 60, 3000)
     run(lambda x, ids: jax.ops.segment_sum(x, ids, 50), sample(3000, 64), ids, tolerance=0)
+
+
+SCATTERS = {
+    "a histogram, in parts": (50_001, (300,)),
+    "short rows, in parts": (20_003, (500, 3)),
+    "long rows, in parts": (9001, (200, 4, 20)),
+    "few long rows, by slabs": (900, (3001, 100)),
+    "few blocks, by slabs": (900, (3001, 5, 16)),
+    "few short rows": (9000, (70_000, 2)),
+}
+
+
+@pytest.mark.parametrize("executor", ["interpreter", "native"])
+@pytest.mark.parametrize(("count", "shape"), SCATTERS.values(), ids=SCATTERS)
+def test_scatters_that_cores_share(tmp_path, executor, count, shape):
+    def scatter(x, places, rows):
+        return x.at[places].add(rows), x.at[places].max(rows), x.at[places].set(rows)
+
+    random = np.random.default_rng(0)
+    x, rows = (random.integers(-9, 9, s).astype(np.float32) for s in (shape, (count, *shape[1:])))
+    places = random.integers(0, shape[0] + 20, count, np.int32)
+    (tmp_path / "scatter.mlir").write_text(jax.jit(scatter).lower(x, places, rows).as_text())
+    np.savez(tmp_path / "in.npz", x, places, rows)
+    settings = os.environ | {"SYSTOLIC_EXECUTOR": executor}
+    succeed("run", tmp_path / "scatter.mlir", tmp_path / "in.npz", "--out", tmp_path, env=settings)
+    inside = places < shape[0]
+    sums, maxima, last = x.copy(), x.copy(), x.copy()
+    np.add.at(sums, places[inside], rows[inside])
+    np.maximum.at(maxima, places[inside], rows[inside])
+    last[places[inside]] = rows[inside]
+    for i, expected in enumerate((sums, maxima, last)):
+        np.testing.assert_array_equal(np.load(tmp_path / f"{i}.npy"), expected)
+
+
+@pytest.mark.parametrize("components", [(2,), (3,), (9,), (2, 3)])
+@pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect"])
+def test_stencils_on_fields_of_few_components(run, components, mode):
+    def smooth(u):
+        p = jnp.pad(u, [(1, 1), (2, 1)] + [(0, 0)] * len(components), mode)
+        return p[2:, 1:-2] + p[:-2, 3:] + p[1:-1, :-3] + jnp.roll(u, 1, 1) - jnp.roll(u, -1, 1)
+
+    run(smooth, sample(67, 90, *components))

@@ -210,6 +210,8 @@ static void generate_loop(Generator *g, KValue position) {
   Ref end = scalar_of(g, in->operands[1]);
   if (in->op == K_LANES)
     generate_lanes(g, &loop, begin, end);
+  else if (in->n)
+    generate_trips_if_any(g, &loop, begin, end, 1, true);
   else
     generate_plain_loop(g, &loop, begin, end);
   for (int i = 0; i < loop.carry_count; i++) define(g, position + 1 + i, loop.carried[i]);

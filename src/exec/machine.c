@@ -139,7 +139,8 @@ sy_status machine_advance(Machine *m) {
       if (step->count <= step->grain)
         call_kernel(m, step->index, arrays, 0, step->count, 0);
       else
-        pool_run(step->count, step->grain, kernel_task, m);
+        pool_run(step->count, step->grain ? step->grain : ceil_div(step->count, pool_size()),
+                 kernel_task, m);
       break;
     case STEP_ROUTINE: TRY(run_routine(m, arrays)); break;
     case STEP_HOST:

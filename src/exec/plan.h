@@ -19,7 +19,8 @@ typedef struct {
 } Location;
 
 typedef enum {
-  STEP_KERNEL,  // Kernel `index`: `count` tasks, shared out in multiples of `grain`.
+  STEP_KERNEL, // Kernel `index`: `count` tasks, shared out in multiples of `grain`, or evenly if it
+               // is 0.
   STEP_ROUTINE, // Routine `index` on `job`. The last two arrays are its shared and worker scratch.
   // At these two a device stops. `count` estimates the nanoseconds from there to its next stop.
   STEP_HOST,      // Host call `index`.

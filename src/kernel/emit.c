@@ -154,6 +154,11 @@ KValue k_loop(Emitter *e, KValue begin, KValue end) {
   return open_loop(e, (KInstruction){K_LOOP, K_I64, 1, .operands = {begin, end}});
 }
 
+KValue k_if(Emitter *e, KValue condition) {
+  KValue zero = k_bits(e, K_I64, 0), trips = k_select(e, condition, k_bits(e, K_I64, 1), zero);
+  return open_loop(e, (KInstruction){K_LOOP, K_I64, 1, .operands = {zero, trips}, .n = 1});
+}
+
 KValue k_lane_loop(Emitter *e, KValue begin, KValue end, int64_t extent, int width) {
   assert(!e->lane_loop && width >= 1 && width <= KERNEL_MOST_LANES);
   e->lane_loop = open_loop(e, (KInstruction){K_LANES, K_I64, 1, {width}, {begin, end}, extent});

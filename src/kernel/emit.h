@@ -37,6 +37,8 @@ KValue k_call(Emitter *e, int function, KValue a, KValue b, KValue mask, KValue 
 // Opens a loop inside the innermost open one, and returns its index.
 KValue k_loop(Emitter *e, KValue begin, KValue end);
 KValue k_lane_loop(Emitter *e, KValue begin, KValue end, int64_t extent, int width);
+// Opens a loop that has one trip if the one-lane `condition` holds, and otherwise none.
+KValue k_if(Emitter *e, KValue condition);
 // Closes the innermost loop.
 void k_end(Emitter *e);
 // The same for a LOOP that makes another trip only if `proceed` holds.

@@ -13,8 +13,10 @@ struct Atom {
   int64_t divisor;
 };
 
-// The most pieces that an axis is split into for the sake of a comparison.
-enum { MOST_COMPARED_PIECES = 4 };
+enum {
+  MOST_COMPARED_PIECES = 4, // That an axis is split into for the sake of a comparison.
+  MOST_SHORT_ROW = 12,      // Such as the components of a field, which would not fill the lanes.
+};
 
 // Bounds saturate, so that they stay true however loose they get.
 static int64_t bound(int64_t base, int64_t scale, int64_t value) {
@@ -248,9 +250,28 @@ static void note_comparison(Indexer *x, const Index *a, int64_t limit) {
   PUSH(x->arena, &x->edges, (IndexEdge){term->atom->axis, at});
 }
 
+// The quotient by which `a` counts short rows, or NULL.
+static const Atom *short_row_number(const Index *a) {
+  EACH (term, a->terms)
+    if (term->scale == 1 && term->atom->dividend && term->atom->divisor <= MOST_SHORT_ROW)
+      return term->atom;
+  return NULL;
+}
+
+bool index_counts_short_rows(const Index *a) { return short_row_number(a); }
+
 KValue index_emit_within(Indexer *x, const Index *a, int64_t low, int64_t end) {
   Emitter *e = x->e;
   if (a->high < low || a->low >= end) return k_bits(e, K_BOOL, false);
+  const Atom *row =
+      index_is_below(index_affine(x, a, 1, -low), end - low) ? NULL : short_row_number(a);
+  if (row) {
+    // Comparing elements instead needs no division, so lanes can run across the ends of rows.
+    int64_t length = row->divisor;
+    const Index *within_row = index_remainder(x, row->dividend, length);
+    return index_emit_within(x, index_sum(x, within_row, length, a), max64(low, a->low) * length,
+                             min64(end, a->high + 1) * length);
+  }
   KValue within = k_bits(e, K_BOOL, true);
   if (a->low < low) {
     note_comparison(x, a, low);

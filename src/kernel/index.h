@@ -79,6 +79,9 @@ static inline bool index_is_below(const Index *a, int64_t extent) {
 // How `a` moves with a step along `axis`. False if not by a constant.
 bool index_stride(const Index *a, int axis, int64_t *out_stride);
 
+// Whether `a` numbers rows that are too short for lanes, which should run across them.
+bool index_counts_short_rows(const Index *a);
+
 // An I64, or an I32 when it has several lanes and fits.
 KValue index_emit(Indexer *x, const Index *a);
 // The BOOL low <= a < end.

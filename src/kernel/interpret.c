@@ -75,6 +75,11 @@ static const Step *run_end(const Step *step, Machine *machine) {
   return *index < *integer_at(machine, step->in[1]) ? step + step->jump : step + 1;
 }
 
+static const Step *run_if_any(const Step *step, Machine *machine) {
+  return *integer_at(machine, step->out) < *integer_at(machine, step->in[1]) ? step + 1
+                                                                             : step + step->jump;
+}
+
 static const Step *run_end_while(const Step *step, Machine *machine) {
   return machine->registers[step->in[2]] ? run_end(step, machine) : step + 1;
 }
@@ -298,6 +303,8 @@ static Step loop_step(const Decoder *d, KValue loop) {
   return step;
 }
 
+static bool is_conditional(const KInstruction *loop) { return loop->op == K_LOOP && loop->n; }
+
 static void decode_loop(Decoder *d, KValue loop) {
   const KInstruction *in = &d->code[loop];
   assign_register(d, loop);
@@ -308,6 +315,7 @@ static void decode_loop(Decoder *d, KValue loop) {
     add_copy(d, step, step.out, step.in[1], step.is_wide[1]);
     add_fill(d, carry);
   }
+  if (is_conditional(in)) add_step(d, run_if_any, step_for(d, loop));
   d->slots[loop].body = d->steps.count;
   add_fill(d, loop);
   if (in->op != K_LANES) return;
@@ -341,6 +349,7 @@ static void decode_end(Decoder *d, KValue end) {
   }
   Step step = loop_step(d, loop);
   step.jump = d->slots[loop].body - d->steps.count;
+  if (is_conditional(&d->code[loop])) d->steps.at[d->slots[loop].body - 1].jump = 2 - step.jump;
   KValue proceed = d->code[end].operands[1];
   step.in[2] = d->slots[proceed].reg;
   add_step(d, proceed ? run_end_while : run_end, step);

@@ -62,6 +62,7 @@ static void print_instruction(Text *text, const Kernel *kernel, KValue position)
   }
   for (int i = 0; i < 4; i++) print_value(text, kernel, i ? ", " : " ", in->operands[i]);
   if (in->op == K_LANES) text_format(text, " width %d extent %" PRId64, in->width, in->n);
+  if (in->op == K_LOOP && in->n) text_format(text, " if any");
   if (in->op == K_HALF) text_format(text, in->n ? " upper" : " lower");
   if (in->op == K_CALL) text_format(text, " function %" PRId64, in->n);
 }

@@ -29,7 +29,8 @@ typedef int32_t KValue;
   X(CONST, 0)      /* The bits n. */ \
   X(TASK_BEGIN, 0) /* The range of tasks that this call must do, as I64. */ \
   X(TASK_END, 0) \
-  /* Runs up to its END with the I64 value a, a + 1, ... below b. It runs at least once. */ \
+  /* Runs up to its END with the I64 value a, a + 1, ... below b. It runs at least once, unless \
+     n is 1: then it has no carries, and runs once if a is below b. */ \
   X(LOOP, 2) \
   /* The same in steps of `width` lanes, a field of this instruction; the value is the first lane's. \
      Lanes at or past b are inactive: they touch no memory and keep their carries. n is the constant \

@@ -45,8 +45,11 @@ bool space_refine(Arena *arena, Space *space, const Indexer *trial);
 typedef struct {
   Ints task_axes; // Flattened into the task number.
   int64_t chunk;  // If not 0, a task covers only this much of the lane axis.
+  // If not 0, a scatter's tasks each own this much of its first indexed axis. A call goes through
+  // all the updates once, and applies those that fall within its tasks.
+  int64_t slab;
   int64_t tasks, grain;
-  Ints loops;    // The other axes, outermost first; parallel ones come before the rest.
+  Ints loops;    // The other axes, outermost first; without slabs, parallel ones come first.
   Ints unrolled; // The axes that have no loop.
   int lane_axis; // Or NO_AXIS.
   int width;

@@ -32,6 +32,9 @@ enum {
   // Each lane that walks a row of its own holds a cache line, and rows often share one set of L1.
   MOST_FAR_LANES = 8,
   INTERPRETER_TILE = 256,
+  MOST_SLABS = 16,
+  LEAST_SLAB_ROW_BYTES = 256,    // Skipping a shorter row costs as much as updating it.
+  LEAST_SHARED_ROW_BYTES = 8192, // Cores that share shorter rows prefetch each other's columns.
 };
 
 typedef struct {
@@ -62,6 +65,11 @@ static Body measure_body(const Space *space, const Lowering *trial) {
     if (axis->role != ROLE_PARALLEL)
       body.combined_elements *= (double)(axis->block ? axis->block : axis->extent);
   return body;
+}
+
+static const Node *scatter_of(const Body *body) {
+  const Statement *first = body->trial->nest->statements.at;
+  return first->kind == STATEMENT_SCATTER ? first->node : NULL;
 }
 
 // Whether the lanes along `axis` must be loaded or stored one by one.
@@ -104,10 +112,20 @@ static double cost_without_lanes(const Body *body) {
   return body->instructions + (body->accumulators ? CARRY_LATENCY_COST : LOOP_COST / 2);
 }
 
+// Whether each lane would follow a sequence of updates of its own, which cores do better.
+static bool has_lanes_of_updates(const Body *body, int axis) {
+  int64_t stride;
+  EACH (access, body->trial->accesses)
+    if (access->is_store && body->combined_elements > 1 &&
+        !index_stride(access->element, axis, &stride))
+      return true;
+  return false;
+}
+
 static double cost_with_lanes(const Body *body, int index) {
   const Axis *axis = &body->space->axes.at[index];
   if (axis->role == ROLE_SERIAL || axis->run == NO_RUN || axis->is_row ||
-      axis->block % KERNEL_LANE_GRAIN)
+      axis->block % KERNEL_LANE_GRAIN || (scatter_of(body) && has_lanes_of_updates(body, index)))
     return INFINITY;
   double lanes = (double)axis->extent / (double)ceil_div(axis->extent, body->vector_lanes);
   double cost = body->instructions / lanes + LOOP_COST / (double)axis->extent;
@@ -124,8 +142,7 @@ static void choose_unrolled(Arena *arena, Body *body, Schedule *s) {
     const Axis *axis = &body->space->axes.at[i];
     if (i == s->lane_axis || axis->extent > MOST_UNROLLED_EXTENT || axis->is_row || axis->block ||
         axis->run == NO_RUN || axis->role == ROLE_SERIAL || axis->role == ROLE_OVERLAPPED ||
-        body->instructions * axis->extent > MOST_UNROLLED_INSTRUCTIONS ||
-        body->trial->nest->statements.at[0].kind == STATEMENT_SCATTER)
+        body->instructions * axis->extent > MOST_UNROLLED_INSTRUCTIONS || scatter_of(body))
       continue;
     bool helps = i > s->lane_axis;
     EACH (access, body->trial->accesses) helps |= access->mask_axes >> i & 1;
@@ -254,6 +271,37 @@ static void choose_tasks(Arena *arena, const Space *space, Schedule *s) {
   s->tasks *= ceil_div(lanes->extent, s->chunk);
 }
 
+// A scatter of whole rows updates each in one go, and its tasks are slabs of the rows, if any.
+static bool schedule_scattered_rows(Arena *arena, const Body *body, Schedule *s) {
+  const Node *scatter = scatter_of(body);
+  if (!scatter) return false;
+  const Space *space = body->space;
+  Ints indexed = node_ints(scatter, ATTR_INDEX_MAP), windows = node_ints(scatter, ATTR_WINDOW_AXES);
+  Shape target = scatter->results.at[0]->shape;
+  int64_t row_bytes =
+      ints_product(ints_pick(arena, space->dims, windows)) * dtype_bytes(target.dtype);
+  bool has_batch = node_ints(scatter, ATTR_OPERAND_BATCH).count;
+  if (!windows.count || windows.at[0] != space->dims.count - windows.count ||
+      row_bytes >= LEAST_SHARED_ROW_BYTES || body->combined_elements == 1)
+    return false;
+  EACH (axis, indexed)
+    if (!ints_contain(node_ints(scatter, ATTR_COLLAPSED_AXES), *axis)) return false;
+
+  s->loops = (Ints){0};
+  for (int i = 0; i < space->axes.count; i++)
+    if (i != s->lane_axis) PUSH(arena, &s->loops, i);
+  if (s->lane_axis != NO_AXIS) PUSH(arena, &s->loops, s->lane_axis);
+  if (s->native_nanoseconds < LEAST_SHARED_NANOSECONDS) return true;
+  if (has_batch) {
+    if (space->axes.at[s->loops.at[0]].role == ROLE_PARALLEL && s->loops.at[0] != s->lane_axis)
+      take_loop_for_tasks(arena, space, s);
+  } else if (row_bytes >= LEAST_SLAB_ROW_BYTES && indexed.count) {
+    s->slab = ceil_div(target.dims.at[indexed.at[0]], MOST_SLABS);
+    s->tasks = ceil_div(target.dims.at[indexed.at[0]], s->slab);
+  }
+  return true;
+}
+
 // Cuts the innermost lane loop where a padding or a concatenation changes sides, so that no piece
 // needs a mask.
 static void choose_cuts(Arena *arena, const Body *body, Schedule *s) {
@@ -305,13 +353,16 @@ Schedule schedule_choose(Arena *arena, const Space *space, const Lowering *trial
   choose_unrolled(arena, &body, &s);
   int transposed = transposed_axis(&body, &s);
   if (s.lane_axis != NO_AXIS) s.width = choose_width(&body, &s, transposed != NO_AXIS);
-  order_loops(arena, space, &s, body.accumulators > 0, transposed);
-  follow_memory(&body, &s);
-  choose_tasks(arena, space, &s);
+  if (!schedule_scattered_rows(arena, &body, &s)) {
+    order_loops(arena, space, &s, body.accumulators > 0, transposed);
+    follow_memory(&body, &s);
+    choose_tasks(arena, space, &s);
+  }
   choose_cuts(arena, &body, &s);
   s.grain = s.native_nanoseconds < LEAST_SHARED_NANOSECONDS
                 ? s.tasks
                 : (int64_t)ceil((double)s.tasks * CLAIM_NANOSECONDS / s.native_nanoseconds);
+  if (s.slab) s.grain = 0;
   body.instructions = trip_instructions;
   s.interpreted_nanoseconds = interpreted_nanoseconds(&body, &s);
   return s;

@@ -1,8 +1,6 @@
 // The axes of a nest.
 #include "kernel/loops.h"
 
-enum { LEAST_HALVED_ELEMENTS = 1 << 16 }; // Some ten microseconds of work.
-
 Ints statement_space(StatementKind kind, const Node *node) {
   switch (kind) {
   case STATEMENT_STORE: return node->shape.dims;
@@ -87,18 +85,6 @@ static void mark_rows(Arena *arena, Space *space, int64_t rows) {
   space->axes.at[0].is_row = true;
 }
 
-// A scatter's rows are updated in order, so cores can only share their columns. Lanes are dealt out
-// in grains too coarse for a short row, which is halved if that leaves each half whole cache lines.
-static void halve_short_rows(Arena *arena, Space *space, const Node *scatter) {
-  if (!space->axes.count) return;
-  int last = space->axes.count - 1;
-  Axis row = space->axes.at[last];
-  int64_t bytes = row.extent * dtype_bytes(scatter->results.at[0]->shape.dtype);
-  if (row.role == ROLE_PARALLEL && row.extent <= KERNEL_LANE_GRAIN &&
-      bytes % (2L * CACHE_LINE) == 0 && ints_product(space->dims) >= LEAST_HALVED_ELEMENTS)
-    split_axis(arena, space, last, row.extent / 2);
-}
-
 Space space_of_nest(Arena *arena, const Nest *nest) {
   const Statement *leader = nest->statements.at;
   Role reduced = ROLE_REDUCED;
@@ -126,7 +112,6 @@ Space space_of_nest(Arena *arena, const Nest *nest) {
     PUSH(arena, &space.runs, run);
     if (axis.extent > 1) PUSH(arena, &space.axes, axis);
   }
-  if (leader->kind == STATEMENT_SCATTER) halve_short_rows(arena, &space, leader->node);
   mark_rows(arena, &space, nest->rows);
   return space;
 }

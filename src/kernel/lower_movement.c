@@ -59,6 +59,10 @@ static Element lower_concatenate(Lowering *l, const Node *node, Position at, Gua
     Probe probe = {copy_position(l, at, node_rank(node))};
     require_within(l, &probe, at[axis], start, end);
     probe.at[axis] = index_affine(&l->indexer, at[axis], 1, -start);
+    // Within a piece of one row this adds zero, and it cancels the division in a remainder.
+    if (end - start == 1 && axis + 1 < node_rank(node) && index_counts_short_rows(at[axis]))
+      probe.at[axis + 1] =
+          index_sum(&l->indexer, at[axis + 1], node->shape.dims.at[axis + 1], probe.at[axis]);
     element = element_or(l, *piece, &probe, guard, element);
     start = end;
   }

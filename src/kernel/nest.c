@@ -268,6 +268,27 @@ static void open_loop(Walk *w, int index) {
   w->axes[index] = index_axis(x, index, axis->extent, loop, has_lanes ? k_lane(e, loop) : 0);
 }
 
+// What follows is done only if the scatter's current row is in the slabs of this call.
+static void open_slab_test(Walk *w, int depth) {
+  Emitter *e = w->l->e;
+  const Node *scatter = w->l->nest->statements.at[0].node;
+  for (int i = depth; i < w->schedule->loops.count; i++)
+    w->axes[w->schedule->loops.at[i]] = index_constant(&w->l->indexer, 0);
+  Position target =
+      lower_indexed_position(w->l, scatter, current_position(w), EVERYWHERE, &(Guard){0});
+  KValue row = index_emit(&w->l->indexer, target[node_ints(scatter, ATTR_INDEX_MAP).at[0]]);
+  KValue slab = constant(w, w->schedule->slab);
+  KValue first = k_binary(e, K_MUL, k_nullary(e, K_TASK_BEGIN), slab);
+  KValue count = k_binary(e, K_SUB, k_binary(e, K_MUL, k_nullary(e, K_TASK_END), slab), first);
+  k_if(e, k_binary(e, K_ULT, k_binary(e, K_SUB, row, first), count));
+}
+
+static bool begins_row(const Walk *w, int depth) {
+  const int64_t *loop = &w->schedule->loops.at[depth];
+  return depth && w->space->axes.at[loop[0]].role == ROLE_PARALLEL &&
+         w->space->axes.at[loop[-1]].role != ROLE_PARALLEL;
+}
+
 static void emit_accumulating_loops(Walk *w, int depth) {
   if (depth == w->schedule->loops.count) {
     emit_trip(w);
@@ -276,6 +297,8 @@ static void emit_accumulating_loops(Walk *w, int depth) {
   Emitter *e = w->l->e;
   int64_t count = w->copies * w->accumulators_per_copy;
   Element *carries = NEW(w->l->arena, Element, count);
+  bool tests_slab = w->schedule->slab && begins_row(w, depth);
+  if (tests_slab) open_slab_test(w, depth);
   open_loop(w, (int)w->schedule->loops.at[depth]);
   for (int64_t i = 0; i < count; i++) {
     carries[i].real = k_carry(e, w->accumulators[i].real, w->schedule->width);
@@ -290,6 +313,7 @@ static void emit_accumulating_loops(Walk *w, int depth) {
     w->accumulators[i] = carries[i];
   }
   k_end(e);
+  if (tests_slab) k_end(e);
 }
 
 static void emit_segment(Walk *w, int64_t begin, int64_t end) {

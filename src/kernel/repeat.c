@@ -109,7 +109,9 @@ static void emit_part(Repeater *r, const LoopPart *part, KValue trip) {
     switch (in->op) {
     case K_TASK_BEGIN: values[v] = k_bits(e, K_I64, 0); break;
     case K_TASK_END: values[v] = k_bits(e, K_I64, part->tasks); break;
-    case K_LOOP: values[v] = k_loop(e, x[0], x[1]); break;
+    case K_LOOP:
+      values[v] = in->n ? k_if(e, k_binary(e, K_LT, x[0], x[1])) : k_loop(e, x[0], x[1]);
+      break;
     case K_LANES: values[v] = k_lane_loop(e, x[0], x[1], in->n, in->width); break;
     case K_END: k_end(e); break;
     case K_CARRY: values[v] = k_carry(e, x[1], in->lanes); break;

@@ -107,7 +107,8 @@ static void set_arithmetic(Contraction *job, Arithmetic arithmetic, Operands dty
   job->split_count = 1;
   job->flops = 2 * count_products(job);
   int64_t lanes = isa_vector_bytes(job->isa) / job_unit_bytes(job);
-  job->is_parallel = job->flops / 2 / (double)lanes >= PARALLEL_VECTORS ||
+  double vectors = job->flops / 2 / (double)min64(lanes, job->columns.size);
+  job->is_parallel = vectors >= PARALLEL_VECTORS ||
                      (double)job->batch.size * (double)right_entry_bytes(job) > CACHED_BYTES;
 }
 

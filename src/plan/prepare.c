@@ -19,6 +19,7 @@ static bool prepare_node(Builder *b, const Node *draft, Nodes *values) {
   Preparer *preparer = b->context;
   if (draft->op == OP_REDUCE) return prepare_reduction(b, draft, values);
   if (!pass_is_on(preparer->options, PASS_FUSION)) return false;
+  if (draft->op == OP_SCATTER) return prepare_scatter(b, draft, values);
   if (draft->op == OP_DOT)
     return replace_with(b, orient_operand(b, draft), values) ||
            replace_with(b, build_row_sum(b, draft), values) ||

@@ -5,6 +5,8 @@
 
 // Widens a sum of narrow floats, or cuts a long reduction into blocks.
 Rewrite prepare_reduction;
+// Cuts a long scatter of sums or extremes into parts that cores can share.
+Rewrite prepare_scatter;
 // Moves a loop's test to the end of its body, where it fuses with the work: the loop carries the
 // answer as one more value.
 Rewrite rotate_loop;
