@@ -35,7 +35,7 @@ SY_API const char *sy_status_message(sy_status status);
 SY_API void sy_status_free(sy_status status);
 // Makes a status, for a callback to return. The message is formatted as by printf.
 SY_API SY_MUST_USE sy_status sy_status_make(sy_code code, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+    __attribute__((format(printf, 2, 3), returns_nonnull));
 
 #ifdef __cplusplus
 }

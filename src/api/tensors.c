@@ -32,7 +32,7 @@ static sy_status make_buffer(sy_device *device, SharedFile *shared, const Tensor
   references_add(&shared->references);
   sy_status status = device->backend->borrow(device, tensor->shape, tensor->data, release_file,
                                              shared, out_buffer);
-  if (status) release_file(shared);
+  if (status) references_drop(&shared->references); // The caller holds another.
   return status;
 }
 

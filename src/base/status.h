@@ -15,7 +15,7 @@
 
 MUST_USE sy_status status_from_list(sy_code code, const char *format, va_list arguments);
 // Never allocates.
-MUST_USE sy_status status_out_of_memory(void);
+MUST_USE sy_status status_out_of_memory(void) __attribute__((returns_nonnull));
 // Consumes `status` and returns it with "<prefix>: " before its message. Success stays success.
 MUST_USE sy_status status_prefix(sy_status status, const char *format, ...) PRINTF_LIKE(2);
 MUST_USE sy_status status_copy(sy_status status);

@@ -342,7 +342,7 @@ Schedule schedule_choose(Arena *arena, const Space *space, const Lowering *trial
   Body body = measure_body(space, trial);
   Schedule s = {.tasks = 1, .lane_axis = NO_AXIS, .width = 1};
   double best = cost_without_lanes(&body);
-  for (int i = space->axes.count - 1; i >= 0; i--) {
+  for (int i = space->axes.count; i-- > 0;) {
     double cost = cost_with_lanes(&body, i);
     if (cost >= best) continue;
     best = cost;

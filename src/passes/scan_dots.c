@@ -10,19 +10,21 @@ enum {
   LEAST_COLUMNS = 8,
 };
 
-static const AttrKey SUMMED[] = {ATTR_LHS_CONTRACTING, ATTR_RHS_CONTRACTING};
+static AttrKey summed_key(int side) { return side ? ATTR_RHS_CONTRACTING : ATTR_LHS_CONTRACTING; }
 
 // The operand that does not vary, in a dot over one axis and no batch; or -1.
 static int fixed_side(const Scan *scan, const Node *node) {
   if (node->op != OP_DOT || !scan->users[node->id] || node_ints(node, ATTR_LHS_BATCH).count ||
-      node_ints(node, SUMMED[0]).count != 1 || scan->variations[node->id] != RECURRENT)
+      node_ints(node, summed_key(0)).count != 1 || scan->variations[node->id] != RECURRENT)
     return -1;
   for (int side = 0; side < 2; side++)
     if (scan->variations[node_operand(node, side)->id] == SAME_EACH_TRIP) return side;
   return -1;
 }
 
-static int64_t summed_axis(const Node *dot, int side) { return node_ints(dot, SUMMED[side]).at[0]; }
+static int64_t summed_axis(const Node *dot, int side) {
+  return node_ints(dot, summed_key(side)).at[0];
+}
 
 // Narrower floats would round twice.
 static bool should_split(const Scan *scan, const Node *dot) {
@@ -82,7 +84,7 @@ static Node *transpose_matrix(ScanEdit *edit, const Node *dot, void *context) {
   Node *matrix = scan_build_before(edit, node_operand(dot, fixed));
   Nodes operands = nodes_map(edit->b.arena, dot->operands, edit->values);
   operands.at[fixed] = scan_pass_in(edit, build_transpose(edit->scan->outer, matrix, INTS(1, 0)));
-  Attrs changes = ATTRS({SUMMED[fixed], .ints = INTS(!summed_axis(dot, fixed))});
+  Attrs changes = ATTRS({summed_key(fixed), .ints = INTS(!summed_axis(dot, fixed))});
   return build_variant(&edit->b, dot, operands, changes, SHAPES(dot->shape)).at[0];
 }
 

@@ -6,6 +6,8 @@
 // that turns out not to be alike is joined from its nodes, so the colours only have to be a guess.
 #include "passes/scan.h"
 
+#include <assert.h>
+
 enum {
   LEAST_LANES = 8,
   MOST_PIECES = 4, // A list that has to be joined from more costs more than lanes save.
@@ -82,6 +84,7 @@ static Node *source_of_lane(Arena *arena, const Node *node, int64_t *out_lane) {
 
 // Joins nodes as lanes. Those that were neighbours in one array stay one piece.
 static Node *join_lanes(Builder *b, Nodes lanes, int *out_pieces) {
+  assert(lanes.at);
   Nodes pieces = {0};
   int axis = node_rank(lanes.at[0]);
   for (int i = 0, end; i < lanes.count; i = end) {
@@ -143,6 +146,7 @@ static Node *pack_alike(Packer *p, Nodes lanes) {
 
 static Node *pack_anew(Packer *p, Nodes lanes) {
   Builder *b = &p->edit.b;
+  assert(lanes.at);
   const Node *first = lanes.at[0];
   Nodes values = nodes_map(b->arena, lanes, p->edit.values);
   bool is_uniform = true, is_alike = are_alike(p, lanes);

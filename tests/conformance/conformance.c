@@ -182,7 +182,8 @@ static void report_failure(Runner *runner, const Slot *slot, const char *message
 
 static void judge(Runner *runner, Slot *slot, int exit_status) {
   bool is_known = is_known_failure(runner, slot->name);
-  if (runner->is_plugin && is_known && (exit_status || slot->failed_modes)) {
+  bool differs = !exit_status && slot->exclusion < 0 && slot->failed_modes && !slot->has_error;
+  if (is_known && (runner->is_plugin ? exit_status || slot->failed_modes : differs)) {
     runner->known_failures++;
   } else if (exit_status) {
     if (slot->mode < MODE_COUNT) slot->failed_modes = 1U << slot->mode;
@@ -192,8 +193,7 @@ static void judge(Runner *runner, Slot *slot, int exit_status) {
                                                       : strsignal(WTERMSIG(exit_status)));
   } else if (slot->exclusion >= 0) {
     runner->excluded[slot->exclusion]++;
-  } else if (slot->failed_modes && is_known && !slot->has_error) {
-    runner->known_failures++;
+
   } else if (slot->failed_modes) {
     report_failure(runner, slot, slot->message);
   } else if (is_known && runner->modes == ALL_MODES) {

@@ -78,7 +78,6 @@ sy_status buffer_allocate_as(sy_device *device, Shape shape, const sy_layout *la
                              sy_buffer **out_buffer) {
   sy_buffer *buffer = NULL;
   TRY(create(device, shape, layout, &buffer));
-  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes a new status for success.
   sy_status status = device_allocate(device, buffer->stored_bytes, &buffer->block);
   buffer->data = buffer->block.data;
   return finish(buffer, status, out_buffer);
@@ -89,7 +88,6 @@ sy_status buffer_borrow_as(sy_device *device, Shape shape, const sy_layout *layo
                            sy_buffer **out_buffer) {
   TRY(create(device, shape, layout, out_buffer));
   sy_buffer *buffer = *out_buffer;
-  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes a new status for success.
   buffer->data = (void *)data;
   buffer->is_borrowed = true;
   buffer->release = release;
