@@ -21,8 +21,11 @@ endif()
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE to_libraries)
-set_target_properties(systolic PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
-set_target_properties(systolic_shared PROPERTIES INSTALL_RPATH $ORIGIN)
+# One search path serves the build and the installed tree. To change it on installing, CMake would
+# pad it with empty entries, and those mean the current folder.
+set_target_properties(systolic PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_libraries}")
+set_target_properties(systolic_shared systolic_tpu PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(systolic systolic_shared systolic_tpu PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS systolic systolic_shared systolic_tpu)
 if(TARGET systolic_mpi)
   install(TARGETS systolic_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

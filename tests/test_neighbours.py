@@ -114,3 +114,9 @@ def test_one_process_with(name, order):
     if not (LLVM if name == "llvm" else importlib.util.find_spec(name)):
         pytest.skip(f"{name} is not installed")
     python(f"def other():{NEIGHBOURS[name]}\n{order}")
+
+
+@pytest.mark.parametrize("name", ["systolic", "libsystolic.so", "libsystolic_tpu.so"])
+def test_libraries_are_not_sought_in_the_current_folder(name):
+    (path,) = re.findall(r"runpath: \[(.*)\]", shell(f"readelf -d {BUILD}/{name}"))
+    assert all(entry.startswith("$ORIGIN") for entry in path.split(":"))

@@ -128,11 +128,6 @@ Exported export_compile(Arena *plan_arena, const Module *module, const char *nam
   options.l2_bytes = processor.l2_bytes;
   Module optimised = passes_run(module, &options);
   Planned planned = plan_module(plan_arena, &optimised, &options);
-  if (options.dump) {
-    Text listing = {arena};
-    planned_print(&listing, &planned);
-    options.dump(options.dump_context, "plan.txt", text_string(&listing));
-  }
   refuse_host_calls(arena, &planned.plan);
   if (planned.plan.constant_bytes > MOST_CONSTANT_BYTES)
     fail(arena, SY_RESOURCE_EXHAUSTED,

@@ -199,5 +199,10 @@ Planned plan_module(Arena *out, const Module *module, const CompileOptions *opti
   planned.notes = plan_note_steps(out, &draft);
   planned.plan = w.plan;
   planned.kernels = w.kernels.at;
+  if (options->dump) {
+    Text listing = {module->arena};
+    planned_print(&listing, &planned);
+    options->dump(options->dump_context, "plan.txt", text_string(&listing));
+  }
   return planned;
 }

@@ -12,6 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -367,6 +369,34 @@ static void a_small_device_is_refused(void **state) {
   refused(sy_compile_file(client, saved_path, NULL, &executable), "device 0 has 1048576");
 }
 
+static sy_status give_up(void *context, sy_executable **out_executable) {
+  (void)context, (void)out_executable;
+  return sy_status_make(SY_CANCELLED, "nothing was made");
+}
+
+// To the child, the entry that is being made is like one of a thread that it does not have.
+static sy_status fork_while_making(void *key, sy_executable **out_executable) {
+  pid_t child = fork();
+  if (!child) {
+    alarm(20);
+    sy_status status =
+        executable_cache_get(client->cache, *(Bytes *)key, give_up, NULL, out_executable);
+    _exit(sy_status_code(status) != SY_CANCELLED);
+  }
+  int status = -1;
+  assert_int_equal(waitpid(child, &status, 0), child);
+  assert_int_equal(status, 0);
+  return give_up(NULL, out_executable);
+}
+
+static void a_child_does_not_wait_for_its_parent(void **state) {
+  (void)state;
+  Bytes key = {"key", 3};
+  sy_executable *executable;
+  refused(executable_cache_get(client->cache, key, fork_while_making, &key, &executable),
+          "nothing was made");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
 
 int main(void) {
@@ -377,6 +407,7 @@ int main(void) {
       TEST(the_least_costly_for_its_size_goes),
       TEST(bytes_are_bounded),
       TEST(threads_compile_once),
+      TEST(a_child_does_not_wait_for_its_parent),
       TEST(handlers_are_each_callers_own),
       TEST(built_programs_are_told_apart),
       TEST(pressure_takes_idle_executables),

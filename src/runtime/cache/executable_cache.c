@@ -13,6 +13,7 @@ typedef struct {
   Ring link; // First, so that a link is its entry.
   Bytes key;
   sy_executable *executable; // NULL while it is being made.
+  unsigned generation;       // Of the process that began to make it.
   int64_t uses, nanoseconds;
   double worth; // The entry with the least goes first; among equals, the least recent.
 } Entry;
@@ -97,16 +98,26 @@ static void settle(ExecutableCache *cache, Entry *entry) {
 static Entry *add_entry(ExecutableCache *cache, Bytes key) {
   Entry *entry = malloc(sizeof *entry + key.size);
   if (!entry) return NULL;
-  *entry = (Entry){.key = {memcpy(entry + 1, key.at, key.size), key.size}};
+  *entry = (Entry){.key = {memcpy(entry + 1, key.at, key.size), key.size},
+                   .generation = fork_generation()};
   if (tsearch(entry, &cache->tree, compare)) return entry;
   free(entry);
   return NULL;
 }
 
+// The child of a fork has neither the threads that were making entries nor those that waited.
 static Entry *find_once_made(ExecutableCache *cache, Bytes key) {
+  if (cache->generation != fork_generation())
+    cache->made = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+  cache->generation = fork_generation();
   for (;; pthread_cond_wait(&cache->made, &cache->lock)) {
     Entry **found = (Entry **)tfind(&(Entry){.key = key}, &cache->tree, compare);
-    if (!found || (*found)->executable) return found ? *found : NULL;
+    Entry *entry = found ? *found : NULL;
+    if (!entry || entry->executable) return entry;
+    if (entry->generation == cache->generation) continue;
+    tdelete(entry, &cache->tree, compare);
+    free(entry);
+    return NULL;
   }
 }
 

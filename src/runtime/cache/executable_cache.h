@@ -15,6 +15,7 @@ typedef struct ExecutableCache {
   pthread_mutex_t lock; // Guards all the rest. Nothing is compiled or released under it.
   ForkGuard fork_guard;
   pthread_cond_t made;
+  unsigned generation; // Of the process that last used `made` (base/fork.h).
   void *tree;
   Ring entries; // Those that are made, the latest used first.
   size_t most_bytes;

@@ -154,11 +154,6 @@ static void compile(void *context) {
   program->arena.guard = c->module->arena->guard; // One boundary serves both arenas.
   Module optimised = passes_run(c->module, c->options);
   program->planned = plan_module(&program->arena, &optimised, c->options);
-  if (c->options->dump) {
-    Text text = {c->module->arena};
-    planned_print(&text, &program->planned);
-    c->options->dump(c->options->dump_context, "plan.txt", text_string(&text));
-  }
   complete(program, c->options->isa);
 }
 
