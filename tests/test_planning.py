@@ -151,3 +151,17 @@ def test_stencils_on_fields_of_few_components(run, components, mode):
         return p[2:, 1:-2] + p[:-2, 3:] + p[1:-1, :-3] + jnp.roll(u, 1, 1) - jnp.roll(u, -1, 1)
 
     run(smooth, sample(67, 90, *components))
+
+
+@pytest.mark.parametrize("trips", [1, 3])
+def test_independent_small_steps_run_at_once(run, trips):
+    def ensemble(x, *weights):
+        def step(_, states):
+            return [jnp.tanh(jnp.tanh(s @ w) @ w.T) for s, w in zip(states, weights, strict=True)]
+
+        states = lax.fori_loop(0, trips, step, [x + i for i in range(len(weights))])
+        return states, sum(states)
+
+    weights = (sample(64, 60 + i, seed=i) / 8 for i in range(9))
+    steps = run(ensemble, sample(32, 64), *weights, donate=(0,))
+    assert sum("all at once" in step for step in steps) >= 2

@@ -113,12 +113,24 @@ static void unswap_arrays(const Machine *m, const Step *swap, const void *home) 
   swap_arrays(m, swap);
 }
 
-static sy_status run_routine(const Machine *m, void *const *arrays) {
-  int last = m->step->array_count - 1;
-  RoutineCall call = {m->plan->jobs + m->step->job, arrays, arrays[last - 1],
-                      m->workers + m->plan->arrays[m->step->first_array + last].offset,
+static sy_status run_routine(const Machine *m, const Step *step, int first_worker) {
+  int last = step->first_array + step->array_count - 1;
+  RoutineCall call = {m->plan->jobs + step->job, m->addresses + step->first_array,
+                      m->addresses[last - 1], block_address(m, last, 0, first_worker),
                       m->worker_stride};
-  return routine_get((RoutineId)m->step->index)->run(&call);
+  return routine_get((RoutineId)step->index)->run(&call);
+}
+
+static void wave_task(void *context, int64_t begin, int64_t end, int worker) {
+  const Machine *m = context;
+  int limit = pool_limit_threads(1);
+  for (const Step *step = m->step + 1 + begin; step <= m->step + end; step++) {
+    if (step->kind == STEP_KERNEL)
+      call_kernel(m, step->index, m->addresses + step->first_array, 0, step->count, worker);
+    else
+      sy_status_free(run_routine(m, step, worker)); // A contraction never fails.
+  }
+  pool_limit_threads(limit);
 }
 
 sy_status run_cancelled(void) { return sy_status_make(SY_CANCELLED, "the run was cancelled"); }
@@ -142,7 +154,7 @@ sy_status machine_advance(Machine *m) {
         pool_run(step->count, step->grain ? step->grain : ceil_div(step->count, pool_size()),
                  kernel_task, m);
       break;
-    case STEP_ROUTINE: TRY(run_routine(m, arrays)); break;
+    case STEP_ROUTINE: TRY(run_routine(m, step, 0)); break;
     case STEP_HOST:
     case STEP_EXCHANGE: m->next = step; return NULL;
     case STEP_DEVICE_ID:
@@ -157,6 +169,10 @@ sy_status machine_advance(Machine *m) {
       if (!*(const uint8_t *)arrays[0]) next = steps + step->target;
       break;
     case STEP_SWITCH: next += min64(*(const uint32_t *)arrays[0], step->count - 1); break;
+    case STEP_WAVE:
+      pool_run(steps + step->target - next, 1, wave_task, m);
+      next = steps + step->target;
+      break;
     case STEP_ROWS:
       run_chain(m);
       next = steps + step->target;

@@ -42,6 +42,7 @@ typedef enum {
   // dot with a `count` has a RowMask at that offset in the jobs, and its preds as the fourth array.
   // One with a `grain` sums over the rows. One thread does each `span` of rows, in order.
   STEP_ROWS,
+  STEP_WAVE, // The kernels and dots before `target` may run at the same time, each on one thread.
 } StepKind;
 
 typedef struct {

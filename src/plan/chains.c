@@ -250,11 +250,17 @@ static bool pull_link(PlanDraft *draft, Chain *chain, int passed) {
       return false;
   }
   if (!try_link(draft, &longer, next + passed)) return false;
-  for (int i = 0; i <= passed; i++)
-    if (fates[i] != STAYS_AFTER) {
-      longer.last++;
-      draft_move_back(draft, next + i, fates[i] == JOINS ? longer.last : longer.first++);
-    }
+  int length = next - chain->first, place = 0;
+  int *places = NEW(draft->arena, int, length + passed + 1);
+  for (int i = 0; i < passed; i++)
+    if (fates[i] == GOES_BEFORE) places[length + i] = place++;
+  longer.first += place;
+  for (int i = 0; i <= length + passed; i++)
+    if (i < length || fates[i - length] == JOINS) places[i] = place++;
+  longer.last = chain->first + place - 1;
+  for (int i = 0; i < passed; i++)
+    if (fates[i] == STAYS_AFTER) places[length + i] = place++;
+  if (passed) draft_reorder(draft, chain->first, place, places);
   *chain = longer;
   return true;
 }
@@ -321,38 +327,9 @@ static Action fix_chain(PlanDraft *draft, const Chain *chain) {
                   .span = chain->span ? chain->span : block_rows};
 }
 
-static bool has_target(const Action *action) {
-  StepKind kind = action->kind;
-  return kind == STEP_JUMP || kind == STEP_JUMP_UNLESS || kind == STEP_SWAP ||
-         kind == STEP_UNSWAP || kind == STEP_ROWS;
-}
-
-// Puts each head before its action, and renumbers what refers to positions.
-static void insert_heads(PlanDraft *draft, Action *const *heads) {
-  int count = draft->actions.count;
-  const Action *old = draft->actions.at;
-  int *moved = NEW(draft->arena, int, count + 1); // To the head, where there is one.
-  draft->actions.count = draft->actions.capacity = 0;
-  for (int i = 0; i < count; i++) {
-    moved[i] = draft->actions.count;
-    if (heads[i]) PUSH(draft->arena, &draft->actions, *heads[i]);
-    PUSH(draft->arena, &draft->actions, old[i]);
-  }
-  moved[count] = draft->actions.count;
-  EACH (action, draft->actions)
-    if (has_target(action)) action->target = moved[action->target];
-  EACH (it, draft->storages) {
-    if ((*it)->first < 0) continue;
-    (*it)->first = moved[(*it)->first];
-    (*it)->last = moved[(*it)->last + 1] - 1;
-  }
-}
-
 void plan_chain_rows(PlanDraft *draft) {
   int count = draft->actions.count;
-  bool *landings = NEW(draft->arena, bool, count + 1);
-  EACH (action, draft->actions)
-    if (has_target(action)) landings[action->target] = true;
+  const bool *landings = draft_landings(draft);
   Action **heads = NEW(draft->arena, Action *, count);
   for (int seed = 0, floor = 0; seed < count; seed++) {
     Chain chain;
@@ -362,5 +339,5 @@ void plan_chain_rows(PlanDraft *draft) {
     seed = chain.last;
     floor = seed + 1;
   }
-  insert_heads(draft, heads);
+  draft_insert_heads(draft, heads);
 }

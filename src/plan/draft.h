@@ -7,6 +7,10 @@
 #include "passes/options.h"
 #include "plan/notes.h"
 
+// What one core does in a nanosecond, roughly: operations, and bytes from memory and from its
+// cache. They only decide how cores are shared.
+enum { CORE_FLOPS = 64, CORE_BYTES = 16, CACHE_BYTES = 48 };
+
 typedef struct Storage Storage;
 typedef struct Repetition Repetition;
 
@@ -87,6 +91,8 @@ PlanDraft plan_draft(const Module *module, const CompileOptions *options);
 void plan_chain_rows(PlanDraft *draft);
 // Lets the dots of chains skip what a mask removes.
 void plan_skip_masked(PlanDraft *draft);
+// Makes small steps that do not depend on each other run at the same time.
+void plan_form_waves(PlanDraft *draft);
 // Gives the storages of one area their offsets, and returns the area's size.
 int64_t plan_assign_offsets(PlanDraft *draft, Area area);
 // Once every action has its work counted. The result lives in `out`.

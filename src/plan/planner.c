@@ -10,9 +10,8 @@
 
 #include <string.h>
 
-// What one core does in a nanosecond, roughly, and what a step costs before it does anything. They
-// only decide how devices share the cores.
-enum { CORE_FLOPS = 64, CORE_BYTES = 16, STEP_NANOSECONDS = 20, LOOP_NANOSECONDS = 20000 };
+// What a step costs before it does anything, and a guess at a loop.
+enum { STEP_NANOSECONDS = 20, LOOP_NANOSECONDS = 20000 };
 
 typedef struct {
   Arena *out;
@@ -24,6 +23,7 @@ typedef struct {
   Text jobs;
   LIST(HostCall) host_calls;
   int chain_end; // The first action after the current STEP_ROWS.
+  int wave_start, wave_end;
 } Writer;
 
 static void write_kernel(Writer *w, const Action *action, Step *step) {
@@ -85,8 +85,10 @@ static double write_routine(Writer *w, Action *action, Step *step, int position,
          add_scratch(w, AREA_WORKER, contraction_rows_scratch(job), chain_start, w->chain_end - 1));
   } else {
     Scratch scratch = routine->scratch(job);
+    bool in_wave = position < w->wave_end;
     PUSH(arena, &action->arrays,
-         add_scratch(w, AREA_WORKSPACE, scratch.shared_bytes, position, position));
+         add_scratch(w, AREA_WORKSPACE, scratch.shared_bytes, in_wave ? w->wave_start : position,
+                     in_wave ? w->wave_end - 1 : position));
     PUSH(arena, &action->arrays,
          add_scratch(w, AREA_WORKER, scratch.worker_bytes, position, position));
   }
@@ -136,6 +138,10 @@ static void write_steps(Writer *w, Planned *planned) {
       w->chain_end = action->target;
       step->span = action->span;
     }
+    if (action->kind == STEP_WAVE) {
+      w->wave_start = i;
+      w->wave_end = action->target;
+    }
     if (action->kind == STEP_KERNEL) write_kernel(w, action, step);
     if (action->kind == STEP_ROUTINE)
       action->flops += write_routine(w, action, step, i, chain_start);
@@ -181,6 +187,7 @@ Planned plan_module(Arena *out, const Module *module, const CompileOptions *opti
   PlanDraft draft = plan_draft(&prepared, options);
   if (pass_is_on(options, PASS_FUSION)) plan_chain_rows(&draft);
   plan_skip_masked(&draft);
+  if (pass_is_on(options, PASS_FUSION)) plan_form_waves(&draft);
 
   Writer w = {out, module, &draft, .jobs = {module->arena}};
   w.plan.device_count = module_device_count(module);

@@ -23,29 +23,51 @@ bool draft_can_move(const PlanDraft *draft, int position) {
          (action->kind == STEP_ROUTINE && (!position || action[-1].kind != STEP_SLIDE));
 }
 
-static bool touches(const Action *action, const Storage *storage) {
-  for (int i = 0; i < action->arrays.count; i++)
-    if (storage_at(action, i) == storage) return true;
-  return false;
+void draft_reorder(PlanDraft *draft, int first, int count, const int *places) {
+  Action *actions = draft->actions.at + first;
+  const Action *old = arena_copy(draft->arena, actions, (size_t)count * sizeof *old);
+  for (int i = 0; i < count; i++) {
+    actions[places[i]] = old[i];
+    EACH (array, old[i].arrays) {
+      Storage *storage = storage_find(array->storage);
+      if (storage->spans_loop) continue;
+      if (storage->first >= first) storage->first = first + count - 1;
+      if (storage->last < first + count) storage->last = first;
+    }
+  }
+  for (int i = 0; i < count; i++)
+    EACH (array, actions[i].arrays) storage_keep(array->storage, first + i, first + i);
 }
 
-// Follows an action from one position to the next, which `other` had.
-static void move_lifetimes(const Action *action, int from, int to, const Action *other) {
-  for (int i = 0; i < action->arrays.count; i++) {
-    Storage *storage = storage_at(action, i);
-    storage_keep(storage, to, to);
-    if (storage->spans_loop || touches(other, storage)) continue;
-    if (storage->first == from) storage->first = to;
-    if (storage->last == from) storage->last = to;
-  }
+static bool has_target(const Action *action) {
+  StepKind kind = action->kind;
+  return kind == STEP_JUMP || kind == STEP_JUMP_UNLESS || kind == STEP_SWAP ||
+         kind == STEP_UNSWAP || kind == STEP_ROWS || kind == STEP_WAVE;
 }
 
-void draft_move_back(PlanDraft *draft, int from, int to) {
-  Action *actions = draft->actions.at, moving = actions[from];
-  for (int i = from; i > to; i--) {
-    move_lifetimes(&moving, i, i - 1, &actions[i - 1]);
-    move_lifetimes(&actions[i - 1], i - 1, i, &moving);
-    actions[i] = actions[i - 1];
+const bool *draft_landings(const PlanDraft *draft) {
+  bool *landings = NEW(draft->arena, bool, draft->actions.count + 1);
+  EACH (action, draft->actions)
+    if (has_target(action)) landings[action->target] = true;
+  return landings;
+}
+
+void draft_insert_heads(PlanDraft *draft, Action *const *heads) {
+  int count = draft->actions.count;
+  const Action *old = draft->actions.at;
+  int *moved = NEW(draft->arena, int, count + 1); // To the head, where there is one.
+  draft->actions.count = draft->actions.capacity = 0;
+  for (int i = 0; i < count; i++) {
+    moved[i] = draft->actions.count;
+    if (heads[i]) PUSH(draft->arena, &draft->actions, *heads[i]);
+    PUSH(draft->arena, &draft->actions, old[i]);
   }
-  actions[to] = moving;
+  moved[count] = draft->actions.count;
+  EACH (action, draft->actions)
+    if (has_target(action)) action->target = moved[action->target];
+  EACH (it, draft->storages) {
+    if ((*it)->first < 0) continue;
+    (*it)->first = moved[(*it)->first];
+    (*it)->last = moved[(*it)->last + 1] - 1;
+  }
 }
