@@ -310,6 +310,40 @@ static void check_rows(void *context) {
   assert_true(!memcmp(whole, c->arrays[2].storage, c->arrays[2].bytes));
 }
 
+// Blocks of rows are added up, and the columns in which the left operand is zero are skipped.
+static void check_row_sum(void *context) {
+  Case *c = context;
+  const Dtype *given = random_dtypes(c);
+  const Dtype dtypes[] = {given[0], given[1], given[2] == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32};
+  if (dtype_is_integer(given[2])) return;
+  int64_t entries = between(c, 1, 3), rows = between(c, 2, 150), columns = between(c, 2, 140);
+  int64_t features = between(c, 2, 140), block = 2 * between(c, 1, 30);
+  build_node(c, OP_DOT, dtypes, INTS(entries, rows, columns), INTS(entries, rows, features),
+             INTS(entries, columns, features),
+             ATTRS({ATTR_LHS_BATCH, .ints = INTS(0)}, {ATTR_RHS_BATCH, .ints = INTS(0)},
+                   {ATTR_LHS_CONTRACTING, .ints = INTS(1)},
+                   {ATTR_RHS_CONTRACTING, .ints = INTS(1)}));
+  make_arrays(c, true);
+  Array *left = &c->arrays[0];
+  *left = laid_out(c, left->shape, INTS(0, 1, 2), false);
+  fill(c, left, 1);
+  const Ints strides[] = {left->strides, c->arrays[1].strides, c->arrays[2].strides};
+  const void *job =
+      contraction_describe_row_sum(&c->arena, c->node, strides, (Core){c->isa}, block).at;
+  void *scratch = guarded(c, contraction_rows_scratch(job));
+  ContractionRows part = {left->at, c->arrays[1].at, c->arrays[2].at};
+  for (int64_t bytes = dtype_bytes(dtypes[0]); part.rows.end < entries * rows;) {
+    int64_t first = part.rows.end, live = between(c, 0, columns - 1);
+    part.rows = (Range){first, min64(first + block, round_up(first + 1, rows))};
+    part.depth = (Range){live, one_in(c, 2) ? INT64_MAX : live + 1};
+    for (int64_t i = first * columns; i < part.rows.end * columns; i++)
+      if (i % columns < live || i % columns >= part.depth.end)
+        memset(left->at + i * bytes, 0, bytes);
+    contraction_add_rows(job, &part, scratch);
+  }
+  expect_dot(c);
+}
+
 // Convolutions
 
 typedef struct {

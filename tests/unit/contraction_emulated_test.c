@@ -97,6 +97,7 @@ static void dots(void **state) {
 static void rows(void **state) {
   (void)state;
   on_each_level(check_rows, 60);
+  on_each_level(check_row_sum, 60);
 }
 
 static void convolutions(void **state) {

@@ -14,6 +14,7 @@ static void dots(void **state) {
 static void rows(void **state) {
   (void)state;
   on_each_isa(check_rows, 150);
+  on_each_isa(check_row_sum, 100);
 }
 
 static void convolutions(void **state) {
