@@ -141,3 +141,44 @@ def test_cheap_branches_stay_in_a_loops_kernel(run):
 
     steps = run(follow, sample(100))
     assert [len(body) for body in bodies(steps)] == [1]
+
+
+def recurrent(w, u, xs):
+    def step(h, x):
+        h = jnp.tanh(x @ w + h @ u)
+        return h, h
+
+    return lax.scan(step, jnp.zeros((xs.shape[1], len(u))), xs)
+
+
+def in_parts(steps):
+    return sum("parts at once" in step for step in steps)
+
+
+@pytest.mark.parametrize("batch", [6, 7, 101])
+def test_a_batch_goes_through_a_loop_in_parts(run, batch):
+    arguments = sample(9, 48) / 3, sample(48, 48) / 9, sample(400, batch, 9)
+    assert in_parts(run(recurrent, *arguments, tolerance=1e-4)) == 1
+    loss = jax.grad(lambda *arguments: recurrent(*arguments)[1].mean(), (0, 1, 2))
+    assert in_parts(run(loss, *arguments, tolerance=1e-4)) >= 1
+
+
+def test_parts_run_in_an_outer_loop_that_joins_them(run):
+    def rounds(x, w):
+        def inner(_, x):
+            return jnp.sin(x @ w)
+
+        def outer(_, x):
+            x = lax.fori_loop(0, 60, inner, x)
+            return x - x.mean(0) + 1
+
+        return lax.fori_loop(0, 3, outer, x)
+
+    assert in_parts(run(rounds, sample(50, 64), sample(64, 64) / 16, tolerance=1e-4)) == 1
+
+
+def test_a_batch_whose_members_meet_stays_whole(run):
+    def flock(x, w):
+        return lax.fori_loop(0, 300, lambda _, x: jnp.sin(x @ w) - x.mean(0) / 2, x)
+
+    assert not in_parts(run(flock, sample(50, 64), sample(64, 64) / 16, tolerance=1e-4))

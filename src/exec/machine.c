@@ -48,7 +48,7 @@ static void copy_task(void *context, int64_t begin, int64_t end, int worker) {
 // Where the array would start if all its rows existed.
 static void *block_address(const Machine *m, int array, int64_t first_row, int worker) {
   const Location *at = &m->plan->arrays[array];
-  if (at->area != AREA_WORKER) return m->addresses[array];
+  if (at->area != AREA_WORKER || m->addresses[array]) return m->addresses[array];
   uintptr_t block = (uintptr_t)m->workers + (size_t)at->offset + (size_t)worker * m->worker_stride;
   return (void *)(block -
                   (uintptr_t)(first_row * at->row_bytes)); // NOLINT(performance-no-int-to-ptr)
@@ -135,8 +135,36 @@ static void wave_task(void *context, int64_t begin, int64_t end, int worker) {
 
 sy_status run_cancelled(void) { return sy_status_make(SY_CANCELLED, "the run was cancelled"); }
 
-sy_status machine_advance(Machine *m) {
-  const Step *steps = m->plan->steps, *end = steps + m->plan->step_count;
+static sy_status advance(Machine *m, const Step *end);
+
+// Each part has a machine of its own, whose one worker is this thread.
+static void parts_task(void *context, int64_t begin, int64_t end, int worker) {
+  const Machine *whole = context;
+  const Step *head = whole->step, *last = whole->plan->steps + head->target - 1;
+  Machine m = *whole;
+  m.observer = NULL;
+  m.workers += (size_t)worker * m.worker_stride;
+  int first = head[1].first_array;
+  m.addresses = (void **)(m.workers + m.plan->arrays[first - 1].offset) - first;
+  int limit = pool_limit_threads(1);
+  for (int64_t part = begin; part < end; part++) {
+    for (int i = first; i < last->first_array + last->array_count; i++) {
+      const Location *at = &m.plan->arrays[i];
+      if (at->area != AREA_WORKER)
+        m.addresses[i] = (char *)whole->addresses[i] + part * at->row_bytes;
+      else
+        m.addresses[i] = at->row_bytes ? NULL : m.workers + at->offset;
+    }
+    m.next = head + 1;
+    sy_status_free(advance(&m, last + 1)); // The whole run sees a cancellation for itself.
+  }
+  pool_limit_threads(limit);
+}
+
+sy_status machine_advance(Machine *m) { return advance(m, m->plan->steps + m->plan->step_count); }
+
+static sy_status advance(Machine *m, const Step *end) {
+  const Step *steps = m->plan->steps;
   const Interrupt *interrupt = m->interrupt;
   for (const Step *next = m->next; interrupt_allows(interrupt);) {
     if (next == end) {
@@ -171,6 +199,10 @@ sy_status machine_advance(Machine *m) {
     case STEP_SWITCH: next += min64(*(const uint32_t *)arrays[0], step->count - 1); break;
     case STEP_WAVE:
       pool_run(steps + step->target - next, 1, wave_task, m);
+      next = steps + step->target;
+      break;
+    case STEP_PARTS:
+      pool_run(step->count, 1, parts_task, m);
       next = steps + step->target;
       break;
     case STEP_ROWS:

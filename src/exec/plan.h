@@ -14,7 +14,8 @@ typedef struct {
   Area area;
   int32_t index; // Of a parameter or a result.
   int64_t offset;
-  // If not 0, the array is in a chain, and only the current block of rows of this size exists.
+  // In AREA_WORKER, if not 0: the array is in a chain, and only the current block of rows of this
+  // size exists. Elsewhere: how far the array moves from one part to the next (STEP_PARTS).
   int64_t row_bytes;
 } Location;
 
@@ -43,6 +44,10 @@ typedef enum {
   // One with a `grain` sums over the rows. One thread does each `span` of rows, in order.
   STEP_ROWS,
   STEP_WAVE, // The kernels and dots before `target` may run at the same time, each on one thread.
+  // The steps before `target` run `count` times at once, each time on one thread, with their own
+  // temporaries in AREA_WORKER. They hold no stop, and nothing that can fail. The last array is
+  // room for their addresses.
+  STEP_PARTS,
 } StepKind;
 
 typedef struct {

@@ -18,6 +18,21 @@ static Shapes expect_callees(const Check *c, int first) {
 
 static Shapes check_call(Check *c) { return expect_callees(c, 0); }
 
+static Shapes check_parts(Check *c) {
+  const Function *callee = c->node->regions.at[0];
+  Ints count = INTS(expect_int(c, ATTR_COUNT, 1, INT32_MAX));
+  expect_operands(c, callee->parameters.count);
+  for (int i = 0; i < callee->parameters.count; i++) {
+    Shape shape = callee->parameters.at[i]->shape;
+    if (operand_shape(c, i).dims.count > shape.dims.count)
+      shape.dims = ints_join(c->arena, count, shape.dims);
+    expect_operand(c, i, shape);
+  }
+  Shapes results = nodes_shapes(c->arena, callee->results);
+  EACH (result, results) result->dims = ints_join(c->arena, count, result->dims);
+  return results;
+}
+
 static Shapes check_case(Check *c) {
   expect_operands(c, 1);
   expect_operand(c, 0, (Shape){DTYPE_S32});
@@ -179,6 +194,7 @@ static Shape check_sharded(Check *c) {
 
 const Rule control_rules[OP_COUNT] = {
     [OP_CALL] = {.many = check_call, .regions = 1, .allows_tokens = true},
+    [OP_PARTS] = {.many = check_parts, .regions = 1},
     [OP_WHILE] = {.many = check_while, .regions = 2, .allows_tokens = true},
     [OP_CASE] = {.many = check_case, .regions = OP_MANY, .allows_tokens = true},
     [OP_BARRIER] = {.many = operand_shapes, .allows_tokens = true},

@@ -15,7 +15,7 @@ typedef struct {
 static Nodes walk_inline(Walk walk, const Function *function, Nodes arguments);
 
 bool op_has_scalar_regions(Op op) {
-  return op != OP_CALL && op != OP_WHILE && op != OP_CASE && op != OP_CUSTOM_CALL;
+  return op != OP_CALL && op != OP_PARTS && op != OP_WHILE && op != OP_CASE && op != OP_CUSTOM_CALL;
 }
 
 bool node_can_be_speculated(const Node *node) {

@@ -24,8 +24,9 @@ struct Storage {
   bool is_swapped;     // It is the second buffer of a loop's value.
   bool spans_loop;     // It lives through a whole loop, whichever of its actions touch it.
   Storage *merged;     // If set, this is that memory.
+  Storage *whole;      // If set, this is the current part's slice of that memory (STEP_PARTS).
   int64_t offset;
-  int64_t row_bytes; // In AREA_WORKER.
+  int64_t row_bytes; // As in a Location.
 };
 
 typedef struct {

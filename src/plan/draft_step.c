@@ -203,12 +203,47 @@ static void draft_regions(Scope *scope, const Node *node) {
   EACH (exit, exits) land_here(scope, (int)*exit);
 }
 
+// To the function that uses it, it is like the memory of a parameter.
+static Storage *part_of(PlanDraft *draft, Value whole, const Node *part) {
+  Storage *storage = storage_new(draft, AREA_PARAMETER, shape_bytes(part->shape));
+  storage->whole = whole.storage;
+  storage->offset = whole.offset;
+  storage->row_bytes = storage->bytes;
+  return storage;
+}
+
+static void draft_parts(Scope *scope, const Node *node) {
+  PlanDraft *draft = scope->draft;
+  const Function *function = node->regions.at[0];
+  Action head = action_on_operands(scope, STEP_PARTS, node);
+  head.count = node_int(node, ATTR_COUNT);
+  head.bytes_moved = 0;
+  int count = node->operands.count, first = draft_add(draft, head);
+  Value *arguments = arena_copy(scope->arena, head.arrays.at, (size_t)count * sizeof(Value));
+  Storage **destinations = NEW(scope->arena, Storage *, node->results.count);
+  for (int i = 0; i < count; i++)
+    if (node_rank(node_operand(node, i)) > node_rank(function->parameters.at[i]))
+      arguments[i] = (Value){part_of(draft, arguments[i], function->parameters.at[i])};
+  for (int i = 0; i < node->results.count; i++)
+    destinations[i] = part_of(draft, head.arrays.at[count + i], function->results.at[i]);
+
+  int first_inner_storage = draft->storages.count;
+  draft->runs *= (double)head.count;
+  draft_function(draft, function, (Call){arguments, NEW(scope->arena, bool, count), destinations});
+  draft->runs /= (double)head.count;
+  land_here(scope, first);
+  EACH (array, head.arrays) storage_keep(array->storage, first, draft->actions.count - 1);
+  for (int i = first_inner_storage; i < draft->storages.count; i++)
+    if (draft->storages.at[i]->area == AREA_WORKSPACE) draft->storages.at[i]->area = AREA_WORKER;
+}
+
 void draft_step(Scope *scope, const Node *node) {
   switch (node->op) {
   case OP_DOT:
   case OP_CONVOLUTION:
   case OP_ROUTINE: draft_routine(scope, node); break;
   case OP_WHILE: draft_loop(scope, node); break;
+  case OP_PARTS: draft_parts(scope, node); break;
   case OP_CALL:
   case OP_CASE: draft_regions(scope, node); break;
   case OP_AFTER_ALL: scope_allocate(scope, node); break;

@@ -89,7 +89,8 @@ static bool touches(const Action *action, const Storage *storage, int count) {
 
 static bool is_used_only_under_mask(Search *s, const Action *dot, const Action *end) {
   const Storage *result = storage_find(dot->arrays.at[2].storage);
-  if (result->area != AREA_WORKER || node_elements(dot->node) != node_elements(s->select))
+  if (result->area != AREA_WORKER || !result->row_bytes ||
+      node_elements(dot->node) != node_elements(s->select))
     return false;
   for (const Action *later = dot + 1; later < end; later++) {
     if (!touches(later, result, later->arrays.count)) continue;

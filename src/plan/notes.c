@@ -91,7 +91,10 @@ StepNotes plan_note_steps(Arena *out, const PlanDraft *draft) {
   const Action *actions = draft->actions.at;
   StepNote *notes = NEW(out, StepNote, draft->actions.count);
   for (int i = 0, end; i < draft->actions.count; i = end) {
-    end = actions[i].kind == STEP_ROWS || actions[i].kind == STEP_WAVE ? actions[i].target : i + 1;
+    end = actions[i].kind == STEP_ROWS || actions[i].kind == STEP_WAVE ||
+                  actions[i].kind == STEP_PARTS
+              ? actions[i].target
+              : i + 1;
     notes[i] = note_actions(&s, actions + i, actions + end);
   }
   return (StepNotes){notes, {arena_copy(out, s.strings.at, s.strings.size), s.strings.size}};

@@ -23,7 +23,7 @@ typedef struct {
   Text jobs;
   LIST(HostCall) host_calls;
   int chain_end; // The first action after the current STEP_ROWS.
-  int wave_start, wave_end;
+  int wave_start, wave_end, parts_end;
 } Writer;
 
 static void write_kernel(Writer *w, const Action *action, Step *step) {
@@ -87,12 +87,23 @@ static double write_routine(Writer *w, Action *action, Step *step, int position,
     Scratch scratch = routine->scratch(job);
     bool in_wave = position < w->wave_end;
     PUSH(arena, &action->arrays,
-         add_scratch(w, AREA_WORKSPACE, scratch.shared_bytes, in_wave ? w->wave_start : position,
+         add_scratch(w, position < w->parts_end ? AREA_WORKER : AREA_WORKSPACE,
+                     scratch.shared_bytes, in_wave ? w->wave_start : position,
                      in_wave ? w->wave_end - 1 : position));
     PUSH(arena, &action->arrays,
          add_scratch(w, AREA_WORKER, scratch.worker_bytes, position, position));
   }
   return routine->flops ? routine->flops(job) : 0;
+}
+
+// A part's table of addresses has room for the arrays of its steps, and for routines' scratch.
+static void write_parts(Writer *w, Action *head, int position) {
+  size_t arrays = 0;
+  for (int i = position + 1; i < head->target; i++)
+    arrays += (size_t)w->draft->actions.at[i].arrays.count + 2;
+  PUSH(w->draft->arena, &head->arrays,
+       add_scratch(w, AREA_WORKER, arrays * sizeof(void *), position, head->target - 1));
+  w->parts_end = head->target;
 }
 
 static void write_host_call(Writer *w, const Node *node, Step *step) {
@@ -142,6 +153,7 @@ static void write_steps(Writer *w, Planned *planned) {
       w->wave_start = i;
       w->wave_end = action->target;
     }
+    if (action->kind == STEP_PARTS) write_parts(w, action, i);
     if (action->kind == STEP_KERNEL) write_kernel(w, action, step);
     if (action->kind == STEP_ROUTINE)
       action->flops += write_routine(w, action, step, i, chain_start);
@@ -176,8 +188,9 @@ static void write_memory(Writer *w) {
   EACH (action, w->draft->actions) {
     EACH (array, action->arrays) {
       const Storage *storage = storage_find(array->storage);
-      *location++ = (Location){storage->area, storage->index, storage->offset + array->offset,
-                               storage->row_bytes};
+      const Storage *home = storage->whole ? storage_find(storage->whole) : storage;
+      int64_t offset = array->offset + storage->offset + (storage->whole ? home->offset : 0);
+      *location++ = (Location){home->area, home->index, offset, storage->row_bytes};
     }
   }
 }

@@ -6,13 +6,15 @@
 #include "passes/sweep.h"
 #include "plan/draft.h"
 #include "plan/orient.h"
+#include "plan/parts.h"
 #include "plan/recompute.h"
 #include "plan/row_sums.h"
 
 typedef struct {
   const CompileOptions *options;
   Table prepared; // From a function to its new version.
-  Table point_copies;
+  Table point_copies, joined_parts;
+  bool is_in_part;
 } Preparer;
 
 static bool prepare_node(Builder *b, const Node *draft, Nodes *values) {
@@ -45,14 +47,28 @@ static Nodes with_own_fills(Builder *b, const Node *user, Nodes operands) {
 
 static Function *prepare_function(Arena *arena, Preparer *preparer, Function *function);
 
+static bool rebuild_in_parts(Builder *b, const Node *node, const int *users, Node **values) {
+  Preparer *preparer = b->context;
+  LoopParts parts;
+  if (node->op != OP_WHILE || preparer->is_in_part || !pass_is_on(preparer->options, PASS_SCAN) ||
+      !loop_find_parts(b->arena, node, users, &parts))
+    return false;
+  preparer->is_in_part = true;
+  parts.function = prepare_function(b->arena, preparer, parts.function);
+  preparer->is_in_part = false;
+  loop_build_parts(b, node, parts, values, &preparer->joined_parts);
+  return true;
+}
+
 // `users` and `values` are by the ids of the node's function.
 static void rebuild_node(Builder *b, const Node *node, const int *users, Node **values) {
   Preparer *preparer = b->context;
+  b->source = node->source;
+  if (rebuild_in_parts(b, node, users, values)) return;
   Functions regions = {0};
   EACH (region, node->regions)
     PUSH(b->arena, &regions,
          op_has_scalar_regions(node->op) ? *region : prepare_function(b->arena, preparer, *region));
-  b->source = node->source;
   if (node->op == OP_TRANSPOSE && pass_is_on(preparer->options, PASS_LAYOUT)) {
     values[node->id] = orient_rows(b, node, users, values);
     if (values[node->id]) return;

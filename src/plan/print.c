@@ -37,6 +37,9 @@ static void print_step(Text *text, const Plan *plan, const Step *step) {
   case STEP_JUMP_UNLESS: text_format(text, "go to %d unless", step->target); break;
   case STEP_SWITCH: text_format(text, "take one of the next %" PRId64 " by", step->count); break;
   case STEP_WAVE: text_format(text, "until step %d, all at once", step->target); break;
+  case STEP_PARTS:
+    text_format(text, "until step %d, in %" PRId64 " parts at once:", step->target, step->count);
+    break;
   case STEP_ROWS:
     text_format(text, "up to step %d, %" PRId64 " of %" PRId64 " rows at a time", step->target,
                 step->grain, step->count);
