@@ -182,3 +182,17 @@ def test_a_batch_whose_members_meet_stays_whole(run):
         return lax.fori_loop(0, 300, lambda _, x: jnp.sin(x @ w) - x.mean(0) / 2, x)
 
     assert not in_parts(run(flock, sample(50, 64), sample(64, 64) / 16, tolerance=1e-4))
+
+
+@pytest.mark.parametrize("shape", [(37, 3), (20, 33, 2), (130, 2, 3)])
+def test_a_state_of_few_components(run, shape):
+    def simulate(state, push):
+        def step(u, _):
+            flux = jnp.stack([u[..., i - 1] * jnp.cos(u[..., i]) for i in range(shape[-1])], -1)
+            u = u.at[1:-1].add(0.1 * (flux[2:] - flux[:-2]))
+            return jnp.where(push > 0, u, 0.9 * u + flux / 9), (u, flux.reshape(-1))
+
+        return lax.scan(step, state, length=5)
+
+    run(simulate, sample(*shape), sample(*shape, seed=1))
+    run(jax.grad(lambda *a: simulate(*a)[0].sum()), sample(*shape), sample(*shape, seed=1))

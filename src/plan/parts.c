@@ -131,6 +131,7 @@ static bool try_axis(Arena *arena, const Function *whole, int axis, double work,
   results.at[results.count - 1] = cut;
   Mesh mesh = mesh_for(&(Module){arena, .replica_count = 1, .partition_count = parts->count},
                        (Shardings){&results.at[results.count - 1], 1});
+  mesh.pads_ports = true;
   parts->function = partition(&(Partitioner){&mesh}, whole, parameters, results);
   double part_work = 0;
   EACH (node, parts->function->nodes) part_work += effort_of(*node).total;

@@ -4,6 +4,7 @@
 #include "passes/rebuild.h"
 #include "passes/rules.h"
 #include "passes/sweep.h"
+#include "plan/components.h"
 #include "plan/draft.h"
 #include "plan/orient.h"
 #include "plan/parts.h"
@@ -21,6 +22,8 @@ static bool prepare_node(Builder *b, const Node *draft, Nodes *values) {
   Preparer *preparer = b->context;
   if (draft->op == OP_REDUCE) return prepare_reduction(b, draft, values);
   if (!pass_is_on(preparer->options, PASS_FUSION)) return false;
+  if (pass_is_on(preparer->options, PASS_LAYOUT) && put_components_first(b, draft, values))
+    return true;
   if (draft->op == OP_SCATTER) return prepare_scatter(b, draft, values);
   if (draft->op == OP_DOT)
     return replace_with(b, orient_operand(b, draft), values) ||

@@ -21,7 +21,8 @@ typedef struct {
   int partition_count, replica_count;
   uint8_t count;
   MeshAxis digits[MOST_DIGITS]; // By ascending stride.
-  DigitSet cuts;                // The digits at which a named axis starts or ends.
+  bool pads_ports; // Whether the compiler may cut a port unevenly, which JAX could not take.
+  DigitSet cuts;   // The digits at which a named axis starts or ends.
 } Mesh;
 
 // The digits along which each dimension is cut, as for a Sharding.

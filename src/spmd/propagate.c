@@ -380,7 +380,7 @@ static void trim_port(const Mesh *mesh, Value *value) {
     Digits *digits = &value->split.dims[dim];
     int64_t stated = given && given->dims.count ? mesh_axes_size(given->dims.at[dim].axes) : 1;
     while (digits_size(mesh, *digits) > stated &&
-           (value->shape.dims.at[dim] % digits_size(mesh, *digits) ||
+           ((value->shape.dims.at[dim] % digits_size(mesh, *digits) && !mesh->pads_ports) ||
             !mesh_has_whole_axes(mesh, digits_set(*digits))))
       digits->count--;
   }
