@@ -192,7 +192,14 @@ def test_a_state_of_few_components(run, shape):
             u = u.at[1:-1].add(0.1 * (flux[2:] - flux[:-2]))
             return jnp.where(push > 0, u, 0.9 * u + flux / 9), (u, flux.reshape(-1))
 
-        return lax.scan(step, state, length=5)
+        return lax.scan(step, state, length=9)
 
     run(simulate, sample(*shape), sample(*shape, seed=1))
     run(jax.grad(lambda *a: simulate(*a)[0].sum()), sample(*shape), sample(*shape, seed=1))
+
+
+def test_a_short_light_loop_is_one_kernel(run):
+    def mix(x, shifts):
+        return lax.fori_loop(0, 5, lambda i, x: x ^ (x << shifts[i]) + 7, x)
+
+    assert len(run(mix, np.arange(5000, dtype=np.uint32), np.arange(5, dtype=np.uint32))) == 1

@@ -23,7 +23,7 @@ enum {
   // How many instructions a lane loop's body is widened to, so that chains of them overlap. A
   // reduction needs twice as many. One vector of threefry takes four times as long as two.
   BODY_INSTRUCTIONS = 96,
-  HOT_BODY_INSTRUCTIONS = 768,
+  HOT_BODY_INSTRUCTIONS = 1152,
   MOST_CUT_INSTRUCTIONS = 256,
   MOST_DOUBLED_INSTRUCTIONS = 400,
   MOST_SEGMENTS = 5,

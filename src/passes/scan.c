@@ -3,7 +3,10 @@
 #include "passes/batch.h"
 #include "passes/rebuild.h"
 
-enum { LEAST_TRIPS = 8 }; // Fewer do not repay the steps that go before and after the loop.
+enum {
+  LEAST_TRIPS = 8, // Fewer do not repay the steps that go before and after the loop.
+  MOST_UNROLLED_NODES = 500,
+};
 
 static void count_users(Scan *scan) {
   Arena *arena = scan->outer->arena;
@@ -213,11 +216,27 @@ static Function *build_test(const Scan *scan) {
   return builder_finish(&b, build_inline(&b, scan->test, tested));
 }
 
+// The trips of a short loop can then fuse, as those of threefry do in a program exported for CPUs.
+static bool unroll(Builder *b, const Node *loop, int64_t trips, Nodes *values) {
+  const Function *body = loop->regions.at[1];
+  if (trips * body->nodes.count > MOST_UNROLLED_NODES || loop->regions.at[0]->has_effects)
+    return false;
+  EACH (node, body->nodes) {
+    Op op = (*node)->op;
+    if (!op_has(op, TRAIT_ELEMENTWISE | TRAIT_MOVES) && op != OP_PARAMETER && op != OP_CONSTANT &&
+        op != OP_SCATTER)
+      return false;
+  }
+  *values = nodes_copy(b->arena, loop->operands);
+  for (int64_t trip = 0; trip < trips; trip++) *values = rebuild_inline(b, body, *values);
+  return true;
+}
+
 bool scan_rewrite(Builder *b, const Node *draft, Nodes *values) {
   Scan scan = {b};
-  if (draft->op != OP_WHILE || !builder_runs(b, PASS_SCAN) || !loop_counter(draft, &scan.counter) ||
-      scan.counter.trips < LEAST_TRIPS)
+  if (draft->op != OP_WHILE || !builder_runs(b, PASS_SCAN) || !loop_counter(draft, &scan.counter))
     return false;
+  if (scan.counter.trips < LEAST_TRIPS) return unroll(b, draft, scan.counter.trips, values);
   scan.initial = nodes_copy(b->arena, draft->operands);
   scan.test = draft->regions.at[0];
   scan.body = draft->regions.at[1];
