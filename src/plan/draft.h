@@ -64,6 +64,11 @@ typedef struct {
   double runs; // Of the actions being added.
 } PlanDraft;
 
+// Whether the action heads those before its `target`, which run as one step.
+static inline bool action_is_head(const Action *action) {
+  return action->kind == STEP_ROWS || action->kind == STEP_WAVE || action->kind == STEP_PARTS;
+}
+
 Storage *storage_new(PlanDraft *draft, Area area, int64_t bytes);
 // The storage that this one was merged into, or itself.
 Storage *storage_find(Storage *storage);

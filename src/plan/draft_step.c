@@ -225,7 +225,8 @@ static void draft_parts(Scope *scope, const Node *node) {
     if (node_rank(node_operand(node, i)) > node_rank(function->parameters.at[i]))
       arguments[i] = (Value){part_of(draft, arguments[i], function->parameters.at[i])};
   for (int i = 0; i < node->results.count; i++)
-    destinations[i] = part_of(draft, head.arrays.at[count + i], function->results.at[i]);
+    destinations[i] =
+        part_of(draft, scope_value(scope, node->results.at[i]), function->results.at[i]);
 
   int first_inner_storage = draft->storages.count;
   draft->runs *= (double)head.count;

@@ -64,7 +64,7 @@ static int32_t add_file(Strings *s, const char *file) {
   return **offset;
 }
 
-// The steps of a chain run as one, at the place of that with the most work.
+// Steps that run as one are at the place of that with the most work.
 static StepNote note_actions(Strings *s, const Action *first, const Action *end) {
   StepNote note = {0};
   Names names = {0};
@@ -73,7 +73,7 @@ static StepNote note_actions(Strings *s, const Action *first, const Action *end)
     add_names(&names, action);
     if (action->node && action->node->source.file && (!placed || action->flops > placed->flops))
       placed = action;
-    if (action->repetition) continue;
+    if (action->repetition || first->kind == STEP_PARTS) continue; // Its trips are not counted.
     note.flops += action->flops;
     note.bytes_moved += action->bytes_moved;
   }
@@ -91,10 +91,7 @@ StepNotes plan_note_steps(Arena *out, const PlanDraft *draft) {
   const Action *actions = draft->actions.at;
   StepNote *notes = NEW(out, StepNote, draft->actions.count);
   for (int i = 0, end; i < draft->actions.count; i = end) {
-    end = actions[i].kind == STEP_ROWS || actions[i].kind == STEP_WAVE ||
-                  actions[i].kind == STEP_PARTS
-              ? actions[i].target
-              : i + 1;
+    end = action_is_head(&actions[i]) ? actions[i].target : i + 1;
     notes[i] = note_actions(&s, actions + i, actions + end);
   }
   return (StepNotes){notes, {arena_copy(out, s.strings.at, s.strings.size), s.strings.size}};

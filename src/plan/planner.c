@@ -13,6 +13,11 @@
 // What a step costs before it does anything, and a guess at a loop.
 enum { STEP_NANOSECONDS = 20, LOOP_NANOSECONDS = 20000 };
 
+// The positions of a head, and of the first action after those that it heads.
+typedef struct {
+  int head, end;
+} Span;
+
 typedef struct {
   Arena *out;
   const Module *module;
@@ -22,8 +27,7 @@ typedef struct {
   Table kernel_numbers;
   Text jobs;
   LIST(HostCall) host_calls;
-  int chain_end; // The first action after the current STEP_ROWS.
-  int wave_start, wave_end, parts_end;
+  Span chain, wave, parts; // The latest of each.
 } Writer;
 
 static void write_kernel(Writer *w, const Action *action, Step *step) {
@@ -50,12 +54,6 @@ static void write_kernel(Writer *w, const Action *action, Step *step) {
   step->grain = lowered.grain;
 }
 
-static Value add_scratch(Writer *w, Area area, size_t bytes, int first, int last) {
-  Storage *scratch = storage_new(w->draft, area, (int64_t)bytes);
-  storage_keep(scratch, first, last);
-  return (Value){scratch};
-}
-
 static int64_t write_job(Writer *w, const void *job, size_t size) {
   static const char padding[sizeof(int64_t)];
   text_append(&w->jobs, padding, -w->jobs.size % sizeof padding);
@@ -63,17 +61,27 @@ static int64_t write_job(Writer *w, const void *job, size_t size) {
   return (int64_t)(w->jobs.size - size);
 }
 
-// A routine's scratch follows its arrays, so that it shares memory with what is dead by then.
-static double write_routine(Writer *w, Action *action, Step *step, int position, int chain_start) {
+// Memory for the action at `position`, which lives through `span` if the action is in that.
+static void add_scratch(Writer *w, int position, Span span, Area area, size_t bytes) {
+  if (position >= span.end) span = (Span){position, position + 1};
+  Storage *scratch = storage_new(w->draft, area, (int64_t)bytes);
+  storage_keep(scratch, span.head, span.end - 1);
+  PUSH(w->draft->arena, &w->draft->actions.at[position].arrays, (Value){scratch});
+}
+
+static Bytes describe_contraction(const Writer *w, const Action *action, bool by_rows) {
   Arena *arena = w->draft->arena;
-  bool by_rows = position < w->chain_end;
   Core core = {w->draft->options->isa, w->draft->options->l2_bytes};
   if (action->grain)
-    action->job =
-        contraction_describe_row_sum(arena, action->node, action->strides, core, action->grain);
-  else if (action->strides)
-    action->job = (by_rows ? contraction_describe_rows
-                           : contraction_describe)(arena, action->node, action->strides, core);
+    return contraction_describe_row_sum(arena, action->node, action->strides, core, action->grain);
+  return (by_rows ? contraction_describe_rows : contraction_describe)(arena, action->node,
+                                                                      action->strides, core);
+}
+
+// A routine's scratch follows its arrays, so that it shares memory with what is dead by then.
+static double write_routine(Writer *w, Action *action, Step *step, int position) {
+  bool by_rows = position < w->chain.end;
+  if (action->strides) action->job = describe_contraction(w, action, by_rows);
   step->index = (int32_t)action->routine;
   step->job = write_job(w, action->job.at, action->job.size);
   if (action->mask) step->count = write_job(w, action->mask, sizeof *action->mask);
@@ -81,29 +89,26 @@ static double write_routine(Writer *w, Action *action, Step *step, int position,
   const Routine *routine = routine_get(action->routine);
   const void *job = w->jobs.at + step->job;
   if (by_rows) {
-    PUSH(arena, &action->arrays,
-         add_scratch(w, AREA_WORKER, contraction_rows_scratch(job), chain_start, w->chain_end - 1));
+    add_scratch(w, position, w->chain, AREA_WORKER, contraction_rows_scratch(job));
   } else {
     Scratch scratch = routine->scratch(job);
-    bool in_wave = position < w->wave_end;
-    PUSH(arena, &action->arrays,
-         add_scratch(w, position < w->parts_end ? AREA_WORKER : AREA_WORKSPACE,
-                     scratch.shared_bytes, in_wave ? w->wave_start : position,
-                     in_wave ? w->wave_end - 1 : position));
-    PUSH(arena, &action->arrays,
-         add_scratch(w, AREA_WORKER, scratch.worker_bytes, position, position));
+    Area shared = position < w->parts.end ? AREA_WORKER : AREA_WORKSPACE;
+    add_scratch(w, position, w->wave, shared, scratch.shared_bytes);
+    add_scratch(w, position, (Span){0}, AREA_WORKER, scratch.worker_bytes);
   }
   return routine->flops ? routine->flops(job) : 0;
 }
 
-// A part's table of addresses has room for the arrays of its steps, and for routines' scratch.
-static void write_parts(Writer *w, Action *head, int position) {
+static void write_head(Writer *w, const Action *head, Step *step, int position) {
+  Span span = {position, head->target};
+  *(head->kind == STEP_ROWS ? &w->chain : head->kind == STEP_WAVE ? &w->wave : &w->parts) = span;
+  step->span = head->span;
+  if (head->kind != STEP_PARTS) return;
+  // A part's table of addresses has room for the arrays of its steps, and for routines' scratch.
   size_t arrays = 0;
-  for (int i = position + 1; i < head->target; i++)
+  for (int i = position + 1; i < span.end; i++)
     arrays += (size_t)w->draft->actions.at[i].arrays.count + 2;
-  PUSH(w->draft->arena, &head->arrays,
-       add_scratch(w, AREA_WORKER, arrays * sizeof(void *), position, head->target - 1));
-  w->parts_end = head->target;
+  add_scratch(w, position, span, AREA_WORKER, arrays * sizeof(void *));
 }
 
 static void write_host_call(Writer *w, const Node *node, Step *step) {
@@ -139,32 +144,23 @@ static void estimate_stretches(Writer *w, Step *steps) {
 
 static void write_steps(Writer *w, Planned *planned) {
   Step *steps = NEW(w->out, Step, w->draft->actions.count);
-  for (int i = 0, chain_start = 0; i < w->draft->actions.count; i++) {
+  for (int i = 0; i < w->draft->actions.count; i++) {
     Action *action = &w->draft->actions.at[i];
     Step *step = &steps[i];
     *step = (Step){action->kind, .first_array = w->plan.array_count, .target = action->target,
                    .count = action->count, .grain = action->grain};
-    if (action->kind == STEP_ROWS) {
-      chain_start = i;
-      w->chain_end = action->target;
-      step->span = action->span;
-    }
-    if (action->kind == STEP_WAVE) {
-      w->wave_start = i;
-      w->wave_end = action->target;
-    }
-    if (action->kind == STEP_PARTS) write_parts(w, action, i);
+    if (action_is_head(action)) write_head(w, action, step, i);
     if (action->kind == STEP_KERNEL) write_kernel(w, action, step);
-    if (action->kind == STEP_ROUTINE)
-      action->flops += write_routine(w, action, step, i, chain_start);
+    if (action->kind == STEP_ROUTINE) action->flops += write_routine(w, action, step, i);
     if (action->kind == STEP_HOST) write_host_call(w, action->node, step);
     if (action->kind == STEP_EXCHANGE) write_exchange(w, action->node, step);
     if (action->kind == STEP_DEVICE_ID) write_device_id(w, action->node, step);
     step->array_count = action->arrays.count;
     w->plan.array_count += action->arrays.count;
     w->plan.has_loops |= action->kind == STEP_JUMP && action->target <= i;
-    planned->flops += action->flops;
-    planned->bytes_moved += action->bytes_moved;
+    double copies = i < w->parts.end ? (double)steps[w->parts.head].count : 1;
+    planned->flops += copies * action->flops;
+    planned->bytes_moved += copies * action->bytes_moved;
   }
   estimate_stretches(w, steps);
   w->plan.steps = steps;

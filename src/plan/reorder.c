@@ -42,7 +42,7 @@ void draft_reorder(PlanDraft *draft, int first, int count, const int *places) {
 static bool has_target(const Action *action) {
   StepKind kind = action->kind;
   return kind == STEP_JUMP || kind == STEP_JUMP_UNLESS || kind == STEP_SWAP ||
-         kind == STEP_UNSWAP || kind == STEP_ROWS || kind == STEP_WAVE || kind == STEP_PARTS;
+         kind == STEP_UNSWAP || action_is_head(action);
 }
 
 const bool *draft_landings(const PlanDraft *draft) {
