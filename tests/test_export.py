@@ -34,6 +34,10 @@ def attention(q, k, v):
     return jax.nn.softmax(jnp.where(jnp.tri(len(q), dtype=bool), q @ k.T, -jnp.inf)) @ v
 
 
+def attention_gradients(*arguments):
+    return jax.grad(lambda *heads: jax.vmap(attention)(*heads).mean(), (0, 1, 2))(*arguments)
+
+
 def convolution(x, w):
     return lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
 
@@ -59,6 +63,12 @@ MODELS = {
     "f16": (wide_dot(jnp.float32), *(sample(n, 96, dtype=np.float16) for n in (70, 96))),
     "s8": (wide_dot(jnp.int32), bytes_sample(67, 130), bytes_sample(130, 90)),
     "attention": (attention, sample(200, 32), sample(200, 32) / 2, sample(200, 48)),
+    "attention_gradients": (attention_gradients, *(sample(4, 130, n) / 2 for n in (16, 16, 24))),
+    "loop_in_parts": (
+        lambda h, w: lax.fori_loop(0, 99, lambda _, h: jnp.cos(h @ w), h),
+        sample(21, 64),
+        sample(64, 64) / 16,
+    ),
     "convolution": (convolution, sample(2, 20, 20, 64), sample(3, 3, 64, 64)),
     "recurrence": (recurrence, sample(8), sample(50, 8), sample(8, 8)),
     "order": (lambda x: (jnp.sort(x), lax.top_k(x, 3)[1], jnp.cumsum(x, 1)), sample(9, 500)),

@@ -67,7 +67,7 @@ static void run_link(const Machine *m, const Step *link, Range rows, int worker)
                           rows,      {0, INT64_MAX / 2}, {0, INT64_MAX / 2}};
   if (link->count)
     row_mask_narrow((const RowMask *)(m->plan->jobs + link->count), arrays[3], &part);
-  (link->grain ? contraction_add_rows : contraction_rows)(m->plan->jobs + link->job, &part,
+  (link->grain ? contraction_rows_add : contraction_rows)(m->plan->jobs + link->job, &part,
                                                           arrays[link->array_count - 1]);
 }
 

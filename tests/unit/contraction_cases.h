@@ -339,7 +339,7 @@ static void check_row_sum(void *context) {
     for (int64_t i = first * columns; i < part.rows.end * columns; i++)
       if (i % columns < live || i % columns >= part.depth.end)
         memset(left->at + i * bytes, 0, bytes);
-    contraction_add_rows(job, &part, scratch);
+    contraction_rows_add(job, &part, scratch);
   }
   expect_dot(c);
 }

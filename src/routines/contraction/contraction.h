@@ -35,4 +35,4 @@ void contraction_rows(const void *description, const ContractionRows *part, void
 // For a job from contraction_describe_row_sum, whose sum runs over the left operand's rows: adds
 // those given, which lie in one batch entry, or starts the sum if they are its first. They are zero
 // outside `depth`.
-void contraction_add_rows(const void *description, const ContractionRows *part, void *scratch);
+void contraction_rows_add(const void *description, const ContractionRows *part, void *scratch);

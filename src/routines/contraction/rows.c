@@ -98,7 +98,7 @@ void contraction_rows(const void *description, const ContractionRows *part, void
 }
 
 // To the engine, the operand's rows are the depth and its columns are the rows.
-void contraction_add_rows(const void *description, const ContractionRows *part, void *scratch) {
+void contraction_rows_add(const void *description, const ContractionRows *part, void *scratch) {
   const Contraction *job = description;
   Product product = product_begin(job, part->left, part->right, part->result);
   Block block = block_begin(job);
