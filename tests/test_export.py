@@ -65,7 +65,7 @@ MODELS = {
     "attention": (attention, sample(200, 32), sample(200, 32) / 2, sample(200, 48)),
     "attention_gradients": (attention_gradients, *(sample(4, 130, n) / 2 for n in (16, 16, 24))),
     "loop_in_parts": (
-        lambda h, w: lax.fori_loop(0, 99, lambda _, h: jnp.cos(h @ w), h),
+        lambda h, w: lax.fori_loop(0, 99, lambda _, h: jnp.tanh(h @ w + 1), h),
         sample(21, 64),
         sample(64, 64) / 16,
     ),
