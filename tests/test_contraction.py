@@ -47,6 +47,10 @@ def agree(function, *arguments):
         ("bij,bjk->kib", (5, 20, 30), (5, 30, 10)),
         ("ijb,jkb->ikb", (5, 6, 20), (6, 7, 20)),
         ("ijb,jkb->ikb", (40, 6, 9), (6, 40, 9)),
+        ("ijb,bjk->bik", (16, 9, 300), (300, 9, 11)),
+        ("il,eljk->eijk", (6, 7), (50, 7, 5, 6)),
+        ("jl,beilk->beijk", (9, 7), (3, 20, 4, 7, 13)),
+        ("btd,dshk->sbthk", (2, 50, 70), (70, 3, 5, 26)),
         ("ij,jk", (900, 12), (12, 5)),
         ("bqhd,bkhd->bhqk", (2, 20, 3, 16), (2, 30, 3, 16)),
         ("aibjckdlemfngo,onmlkjiz->abcdefgz", (2,) * 14, (2,) * 7 + (9,)),
@@ -83,6 +87,12 @@ def test_types(operands, result, size):
     agree(dot, small((size, size + 1), operands), small((size + 1, size + 2), operands))
 
 
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float64])
+def test_a_result_whose_columns_lie_in_several_stretches(dtype):
+    project = functools.partial(jnp.einsum, "td,dsk->stk")
+    agree(project, small((100, 40), dtype), small((40, 3, 700), dtype))
+
+
 @pytest.mark.parametrize("rows", [1, 4, 40])
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, jnp.bfloat16])
 def test_converted_weights(rows, dtype):
@@ -114,6 +124,7 @@ NHWC = {"dimension_numbers": ("NHWC", "HWIO", "NHWC")}
             (3, 2, 1, 12),
             NHWC | {"feature_group_count": 6, "window_strides": (2, 3)},
         ),
+        ((2, 12, 11, 16), (3, 3, 1, 48), NHWC | {"feature_group_count": 16}),
         ((2, 12, 11, 12), (3, 3, 4, 15), NHWC | {"feature_group_count": 3, "rhs_dilation": (2, 1)}),
         ((6, 5, 5, 4), (2, 2, 4, 6), NHWC | {"batch_group_count": 3}),
         ((2, 6, 5, 9), (4, 4, 9, 1), NHWC | {"lhs_dilation": (2, 3), "padding": ((3, -1), (0, 2))}),

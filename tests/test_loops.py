@@ -88,6 +88,14 @@ def test_work_done_ahead_has_each_trips_values(run, name):
     assert [len(body) for body in bodies(steps)] == [1]
 
 
+def test_a_dot_that_is_large_in_each_trip_is_not_computed_ahead(run, tmp_path):
+    def loop(w, xs):
+        return lax.scan(lambda total, x: (jnp.maximum(total, x @ w), None), w, xs)[0]
+
+    run(loop, sample(128, 128) / 16, sample(30, 128, 128))
+    assert int((tmp_path / "plan.txt").read_text().split()[1]) < 30 * 128 * 128 * 4
+
+
 def test_an_index_that_takes_a_large_array_is_not_computed_ahead(run, tmp_path):
     def loop(table, w):
         def step(i, total):

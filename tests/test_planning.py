@@ -1,6 +1,7 @@
 """What the planner promises: fusion, in-place updates and chains, with the right values."""
 
 import os
+import re
 
 import jax
 import jax.numpy as jnp
@@ -165,3 +166,21 @@ def test_independent_small_steps_run_at_once(run, trips):
     weights = (sample(64, 60 + i, seed=i) / 8 for i in range(9))
     steps = run(ensemble, sample(32, 64), *weights, donate=(0,))
     assert sum("all at once" in step for step in steps) >= 2
+
+
+def test_a_transposed_bias_is_gathered_once_and_not_for_each_entry(run):
+    steps = run(
+        lambda x, bias: x + bias.transpose(2, 0, 1), sample(9, 4, 30, 40), sample(30, 40, 4)
+    )
+    assert len(steps) == 2
+
+
+def test_a_transposition_stays_out_of_a_chain_so_that_it_goes_in_blocks(run):
+    steps = run(lambda x, w: jnp.tanh(x.T) @ w, sample(128, 1100), sample(128, 64) / 16)
+    assert count(steps, "up to step") == 0
+
+
+@pytest.mark.parametrize("shape", [(100, 3001), (3001, 100)])
+def test_a_narrow_transposition_has_many_tasks(run, shape):
+    (step,) = run(lambda x: x.T, sample(*shape))
+    assert int(re.search(r"(\d+) tasks", step)[1]) >= 8

@@ -75,6 +75,8 @@ Node *build_bitcast(Builder *b, Node *x, Dtype dtype);
 Node *build_reshape(Builder *b, Node *x, Ints dims);
 Node *build_broadcast(Builder *b, Node *x, Ints dims, Ints axes);
 Node *build_transpose(Builder *b, Node *x, Ints permutation);
+// The same array, which the plan keeps in memory with its axes in `order`.
+Node *build_held_in_order(Builder *b, Node *x, Ints order);
 Node *build_reverse(Builder *b, Node *x, Ints axes);
 // NO_INTS stands for strides of 1, or no padding.
 Node *build_slice(Builder *b, Node *x, Ints starts, Ints limits, Ints strides);

@@ -103,6 +103,11 @@ Node *build_transpose(Builder *b, Node *x, Ints permutation) {
   return build(b, (Draft){OP_TRANSPOSE, NODES(x), ATTRS({ATTR_AXES, .ints = permutation})});
 }
 
+Node *build_held_in_order(Builder *b, Node *x, Ints order) {
+  Node *held = build(b, (Draft){OP_BARRIER, NODES(build_transpose(b, x, order))});
+  return build_transpose(b, held, ints_inverse(b->arena, order));
+}
+
 Node *build_reverse(Builder *b, Node *x, Ints axes) {
   if (!axes.count) return x;
   return build(b, (Draft){OP_REVERSE, NODES(x), ATTRS({ATTR_AXES, .ints = axes})});

@@ -44,7 +44,8 @@ bool space_refine(Arena *arena, Space *space, const Indexer *trial);
 
 typedef struct {
   Ints task_axes; // Flattened into the task number.
-  int64_t chunk;  // If not 0, a task covers only this much of the lane axis.
+  int64_t chunk;  // If not 0, a task covers only this much of `chunk_axis`.
+  int chunk_axis;
   // If not 0, a scatter's tasks each own this much of its first indexed axis. A call goes through
   // all the updates once, and applies those that fall within its tasks.
   int64_t slab;
@@ -55,6 +56,7 @@ typedef struct {
   int width;
   Ints cuts; // Ascending places where the lane loop, being innermost, is cut into separate loops.
   double native_nanoseconds, interpreted_nanoseconds;
+  bool gathers;
 } Schedule;
 
 // One scalar loop for each axis.

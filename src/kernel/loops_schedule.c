@@ -182,7 +182,7 @@ static int choose_width(const Body *body, const Schedule *s, bool transposes) {
   }
   if (transposes) vectors = CACHE_LINE / isa_vector_bytes(body->trial->nest->isa);
   int64_t limit = min64(body->vector_lanes * max64(1, min64(vectors, most)), KERNEL_MOST_LANES);
-  if (!transposes && has_far_access(body, index)) limit = min64(limit, MOST_FAR_LANES);
+  if (s->gathers) limit = min64(limit, MOST_FAR_LANES);
   // One step is less code than a step and a tail.
   if (axis->role != ROLE_REDUCED && axis->extent < 2 * limit && axis->extent <= KERNEL_MOST_LANES)
     return (int)axis->extent;
@@ -252,7 +252,7 @@ static void take_loop_for_tasks(Arena *arena, const Space *space, Schedule *s) {
   s->loops = (Ints){s->loops.at + 1, s->loops.count - 1, 0};
 }
 
-static void choose_tasks(Arena *arena, const Space *space, Schedule *s) {
+static void choose_tasks(Arena *arena, const Space *space, Schedule *s, int transposed) {
   while (s->loops.count && space->axes.at[s->loops.at[0]].is_row)
     take_loop_for_tasks(arena, space, s);
   if (s->tasks > 1 || s->native_nanoseconds < LEAST_SHARED_NANOSECONDS) return;
@@ -264,11 +264,15 @@ static void choose_tasks(Arena *arena, const Space *space, Schedule *s) {
     take_loop_for_tasks(arena, space, s);
   }
   if (s->tasks >= ENOUGH_TASKS / 4 || s->lane_axis == NO_AXIS) return;
-  const Axis *lanes = &space->axes.at[s->lane_axis];
-  if (lanes->role != ROLE_PARALLEL || lanes->extent <= KERNEL_LANE_GRAIN) return;
+  s->chunk_axis = s->lane_axis;
+  if (transposed != NO_AXIS &&
+      space->axes.at[transposed].extent > space->axes.at[s->lane_axis].extent)
+    s->chunk_axis = transposed;
+  const Axis *cut = &space->axes.at[s->chunk_axis];
+  if (cut->role != ROLE_PARALLEL || cut->extent <= KERNEL_LANE_GRAIN) return;
   int64_t chunks = max64(1, (int64_t)fmin(most_tasks, ENOUGH_TASKS) / s->tasks);
-  s->chunk = round_up(ceil_div(lanes->extent, chunks), KERNEL_LANE_GRAIN);
-  s->tasks *= ceil_div(lanes->extent, s->chunk);
+  s->chunk = round_up(ceil_div(cut->extent, chunks), KERNEL_LANE_GRAIN);
+  s->tasks *= ceil_div(cut->extent, s->chunk);
 }
 
 // A scatter of whole rows updates each in one go, and its tasks are slabs of the rows, if any.
@@ -352,11 +356,14 @@ Schedule schedule_choose(Arena *arena, const Space *space, const Lowering *trial
   int trip_instructions = body.instructions;
   choose_unrolled(arena, &body, &s);
   int transposed = transposed_axis(&body, &s);
-  if (s.lane_axis != NO_AXIS) s.width = choose_width(&body, &s, transposed != NO_AXIS);
+  if (s.lane_axis != NO_AXIS) {
+    s.gathers = transposed == NO_AXIS && has_far_access(&body, s.lane_axis);
+    s.width = choose_width(&body, &s, transposed != NO_AXIS);
+  }
   if (!schedule_scattered_rows(arena, &body, &s)) {
     order_loops(arena, space, &s, body.accumulators > 0, transposed);
     follow_memory(&body, &s);
-    choose_tasks(arena, space, &s);
+    choose_tasks(arena, space, &s, transposed);
   }
   choose_cuts(arena, &body, &s);
   s.grain = s.native_nanoseconds < LEAST_SHARED_NANOSECONDS

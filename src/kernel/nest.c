@@ -16,7 +16,7 @@ typedef struct {
   const Space *space;
   const Schedule *schedule;
   const Index **axes; // Where each axis is now.
-  KValue chunk;       // This task's number along the lane axis.
+  KValue chunk;       // This task's number along the chunked axis.
   // Unrolling parallel axes makes copies of the statements, each with its own accumulators.
   Ints copy_axes, chained_axes;
   int64_t copies;
@@ -257,7 +257,8 @@ static void open_loop(Walk *w, int index) {
   const Axis *axis = &w->space->axes.at[index];
   bool has_lanes = index == w->schedule->lane_axis;
   KValue begin = constant(w, 0), end = constant(w, axis->extent);
-  int64_t piece = axis->block ? axis->block : has_lanes ? w->schedule->chunk : 0;
+  int64_t piece = axis->block;
+  if (!piece && index == w->schedule->chunk_axis) piece = w->schedule->chunk;
   if (piece) {
     KValue number = axis->block ? index_emit(x, w->axes[block_counter(w->space)]) : w->chunk;
     begin = k_binary(e, K_MUL, number, constant(w, piece));
@@ -365,7 +366,7 @@ static void emit_tasks(Walk *w) {
   bool has_tasks = s->task_axes.count || s->chunk;
   KValue task = has_tasks ? k_loop(e, k_nullary(e, K_TASK_BEGIN), k_nullary(e, K_TASK_END)) : 0;
   if (s->chunk)
-    w->chunk = take_digit(w, &task, ceil_div(w->space->axes.at[s->lane_axis].extent, s->chunk),
+    w->chunk = take_digit(w, &task, ceil_div(w->space->axes.at[s->chunk_axis].extent, s->chunk),
                           !s->task_axes.count);
   KValue *digits = NEW(w->l->arena, KValue, s->task_axes.count);
   for (int i = s->task_axes.count - 1; i >= 0; i--)
@@ -452,6 +453,7 @@ LoweredNest nest_lower(Arena *arena, const Nest *nest) {
   }
   lowered.tasks = schedule.tasks;
   lowered.grain = schedule.grain;
+  lowered.gathers = schedule.gathers;
   lowered.native_nanoseconds = schedule.native_nanoseconds;
   lowered.interpreted_nanoseconds = schedule.interpreted_nanoseconds;
   return lowered;

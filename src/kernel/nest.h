@@ -65,6 +65,7 @@ typedef struct {
   int64_t tasks, grain;
   // Estimates for the whole kernel on one core.
   double native_nanoseconds, interpreted_nanoseconds;
+  bool gathers; // Whether it moves some lanes one by one.
   // If the nest got the rows that it asked for, then for each buffer the n such that task t touches
   // only bytes [t * n, (t + 1) * n), or NOT_BY_ROW. Otherwise NULL.
   const int64_t *row_bytes;

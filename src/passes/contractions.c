@@ -1,5 +1,7 @@
 #include "passes/contractions.h"
 #include "passes/products.h"
+#include "passes/rebuild.h"
+
 #include "routines/contraction/job.h"
 
 enum {
@@ -121,12 +123,10 @@ static bool is_small_and_wide(const Node *matrix) {
          matrix->shape.dims.at[1] >= LEAST_WIDTH && matrix->op != OP_TRANSPOSE;
 }
 
-static bool dot_suits_kernel(const Builder *b, const Node *draft) {
+static bool dot_suits_kernel(const Node *draft) {
   Node *left = node_operand(draft, 0), *right = node_operand(draft, 1);
-  int64_t batch = size_of(b, left, node_ints(draft, ATTR_LHS_BATCH));
-  int64_t depth = size_of(b, left, node_ints(draft, ATTR_LHS_CONTRACTING));
-  int64_t rows = node_elements(left) / batch / depth;
-  int64_t columns = node_elements(right) / batch / depth;
+  DotExtents sizes = dot_extents(draft);
+  int64_t batch = sizes.batch, depth = sizes.depth, rows = sizes.rows, columns = sizes.columns;
   if (depth <= SHALLOW_DEPTH || (rows == 1 && columns == 1)) return true;
   if ((double)rows * (double)columns * (double)depth * (double)batch <= TINY_PRODUCTS) return true;
   if (depth * min64(rows, columns) <= TINY_MATRIX && max64(rows, columns) <= TINY_MATRIX)
@@ -166,6 +166,32 @@ static Node *flatten_dot(Builder *b, const Node *draft) {
   return build_reshape(b, dot, draft->shape.dims);
 }
 
+// The axis along which `x` is likely to be adjacent in memory, or -1.
+static int innermost_axis(const Node *x) {
+  if (x->op == OP_BROADCAST) return -1;
+  if (x->op == OP_SLICE) return innermost_axis(node_operand(x, 0));
+  if (x->op == OP_TRANSPOSE)
+    return ints_find(node_ints(x, ATTR_AXES), innermost_axis(node_operand(x, 0)));
+  int axis = node_rank(x) - 1;
+  while (axis >= 0 && x->shape.dims.at[axis] == 1) axis--;
+  return axis;
+}
+
+// Where a batch axis is innermost, the engine would gather elements one by one.
+static Node *move_batch_outside(Builder *b, const Node *draft) {
+  Nodes operands = nodes_copy(b->arena, draft->operands);
+  bool moves = false;
+  for (int i = 0; i < 2; i++) {
+    Ints batch = node_ints(draft, i ? ATTR_RHS_BATCH : ATTR_LHS_BATCH);
+    Node *x = operands.at[i];
+    Ints rest = ints_complement(b->arena, batch, node_rank(x));
+    if (!ints_contain(batch, innermost_axis(x))) continue;
+    operands.at[i] = build_held_in_order(b, x, ints_join(b->arena, batch, rest));
+    moves = true;
+  }
+  return moves ? build_again(b, draft, operands.at[0], operands.at[1], draft->shape.dtype) : NULL;
+}
+
 // Convolutions
 
 static int64_t kernel_dim(const Node *draft, int position) {
@@ -178,8 +204,12 @@ static bool convolution_suits_kernel(const Node *draft) {
   int64_t columns = kernel_dim(draft, 0) / groups;
   int64_t depth = node_elements(node_operand(draft, 1)) / kernel_dim(draft, 0);
   if (node_rank(draft) - 1 > MOST_AXES) return true;
-  return columns == 1 || (groups > 1 && columns == 2) ||
-         (double)node_elements(draft) * (double)depth <= TINY_PRODUCTS;
+  // In a filter's gradient, a group's input features are the result's batch.
+  int64_t inputs = node_int(draft, ATTR_BATCH_GROUPS) > 1
+                       ? draft->shape.dims.at[node_ints(draft, ATTR_OUTPUT_AXES).at[0]]
+                       : kernel_dim(draft, 1);
+  int64_t most_columns = groups == 1 ? 1 : inputs == 1 ? LEAST_LANES - 1 : 2;
+  return columns <= most_columns || (double)node_elements(draft) * (double)depth <= TINY_PRODUCTS;
 }
 
 // An upper bound: along each axis, each phase changes taps only where it overlaps the padding.
@@ -253,10 +283,13 @@ static Node *rewrite(Builder *b, const Node *draft) {
   Dtype sums = sum_dtype(draft);
   Node *retyped = dtype_is_complex(sums) ? NULL : retype(b, draft);
   if (retyped) return retyped;
-  if (sums == DTYPE_S64 || (is_dot ? dot_suits_kernel(b, draft) : convolution_suits_kernel(draft)))
+  if (sums == DTYPE_S64 || (is_dot ? dot_suits_kernel(draft) : convolution_suits_kernel(draft)))
     return (is_dot ? build_dot_products : build_convolution_products)(b, draft, sums);
   if (dtype_is_complex(sums)) return build_from_parts(b, draft, sums);
-  if (is_dot) return flatten_dot(b, draft);
+  if (is_dot) {
+    Node *flat = flatten_dot(b, draft);
+    return flat || !builder_runs(b, PASS_LAYOUT) ? flat : move_batch_outside(b, draft);
+  }
   return count_pieces(draft) > MOST_PIECES ? pad_ahead(b, draft) : move_channels_last(b, draft);
 }
 

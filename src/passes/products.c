@@ -10,6 +10,24 @@ DotAxes dot_axes(Arena *arena, const Node *dot) {
   return axes;
 }
 
+static int64_t free_size(const Node *dot, int side) {
+  Ints batch = node_ints(dot, side ? ATTR_RHS_BATCH : ATTR_LHS_BATCH);
+  Ints summed = node_ints(dot, side ? ATTR_RHS_CONTRACTING : ATTR_LHS_CONTRACTING);
+  Ints dims = node_operand(dot, side)->shape.dims;
+  int64_t size = 1;
+  for (int i = 0; i < dims.count; i++)
+    if (!ints_contain(batch, i) && !ints_contain(summed, i)) size *= dims.at[i];
+  return size;
+}
+
+DotExtents dot_extents(const Node *dot) {
+  DotExtents sizes = {1, free_size(dot, 0), free_size(dot, 1), 1};
+  const int64_t *dims = node_operand(dot, 0)->shape.dims.at;
+  EACH (axis, node_ints(dot, ATTR_LHS_BATCH)) sizes.batch *= dims[*axis];
+  EACH (axis, node_ints(dot, ATTR_LHS_CONTRACTING)) sizes.depth *= dims[*axis];
+  return sizes;
+}
+
 // Broadcasts `x` to `dims`, where its axes are at `places`.
 static Node *spread(Builder *b, Node *x, Ints dims, Ints places) {
   Ints order = {0};

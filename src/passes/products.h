@@ -10,6 +10,13 @@ typedef struct {
 
 DotAxes dot_axes(Arena *arena, const Node *dot);
 
+// The products of those axes' extents.
+typedef struct {
+  int64_t batch, rows, columns, depth;
+} DotExtents;
+
+DotExtents dot_extents(const Node *dot);
+
 // Whether the last axis of each operand is a batch axis.
 bool dot_ends_in_batch(const Node *dot);
 

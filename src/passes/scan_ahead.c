@@ -1,10 +1,12 @@
 // Work that a loop does before its first trip. For all trips at once, small arrays fill the lanes
 // and the cores: a trip's random numbers, or the projection of its input.
+#include "passes/products.h"
 #include "passes/scan.h"
 
 enum {
   LEAST_WORK = 16,                  // By op_cost. Less is no dearer than storing the element.
   MOST_ELEMENTS_WITHOUT_DOT = 1024, // A trip's own kernel does as well on more.
+  AMPLE_SIDE = 96, // A dot with this many rows and columns runs at full speed by itself.
 };
 
 typedef struct {
@@ -12,9 +14,14 @@ typedef struct {
   bool has_dot;
 } Cost;
 
+static bool is_narrow_dot(const Node *node) {
+  if (node->op != OP_DOT || !node_ints(node, ATTR_LHS_CONTRACTING).count) return false;
+  DotExtents sizes = dot_extents(node);
+  return min64(sizes.rows, sizes.columns) < AMPLE_SIDE;
+}
+
 static Cost cost_of(const Node *node, const Cost *costs) {
-  Cost cost = {op_has(node->op, TRAIT_MOVES) ? 0 : op_cost(node->op),
-               node->op == OP_DOT && node_ints(node, ATTR_LHS_CONTRACTING).count};
+  Cost cost = {op_has(node->op, TRAIT_MOVES) ? 0 : op_cost(node->op), is_narrow_dot(node)};
   if (node->op == OP_DYNAMIC_SLICE || node->op == OP_GATHER) return cost; // Indexes are no work.
   EACH (operand, node->operands) {
     Cost part = costs[(*operand)->id];

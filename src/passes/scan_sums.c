@@ -1,6 +1,7 @@
 // Sums of dots that wait for the loop's end. A trip's dot is shallow and passes over the whole sum;
 // the one after the loop also sums over the trips, so it is deep, and can use every core.
 #include "passes/batch.h"
+#include "passes/products.h"
 #include "passes/scan.h"
 
 enum {
@@ -24,9 +25,7 @@ static bool is_deferrable(const Scan *scan, const Node *term) {
     if (scan->variations[(*factor)->id] == SAME_EACH_TRIP || !scan_can_hold(scan, *factor) ||
         node_rank(*factor) == MOST_RANK)
       return false;
-  Ints summed = node_ints(dot, ATTR_LHS_CONTRACTING);
-  Ints depths = ints_pick(scan->outer->arena, node_operand(dot, 0)->shape.dims, summed);
-  return ints_product(depths) <= MOST_DEPTH_OF_TRIP;
+  return dot_extents(dot).depth <= MOST_DEPTH_OF_TRIP;
 }
 
 // Takes the dots of a carry that is only added to.

@@ -83,15 +83,33 @@ static Contraction *dot_job(Arena *arena, const Node *node, const Ints strides[3
   return job;
 }
 
+// A small matrix applied along a middle axis meets columns that are strided in two ways. With the
+// outer axes as a batch, it can be streamed past each entry in place.
+static bool batch_outer_columns(Contraction *job, Operands dtypes) {
+  Space columns = job->columns;
+  if (columns.count == 1 || job->batch.count + columns.count - 1 > MOST_AXES) return false;
+  if (job->batch.size == 1) job->batch = (Space){0};
+  for (int i = 0; i < columns.count - 1; i++) append_axis(&job->batch, columns.axes[i]);
+  job->columns = (Space){0};
+  append_axis(&job->columns, space_inner(&columns));
+  choose_method(job, dtypes);
+  return job->method == METHOD_ACROSS;
+}
+
+static Contraction *cheaper(Contraction *known, Contraction *other) {
+  return known && method_cost(known) <= method_cost(other) ? known : other;
+}
+
 static Bytes describe_dot(Arena *arena, const Node *node, const Ints strides[3], Core core) {
-  Contraction *jobs[2];
-  double costs[2];
+  Contraction *best = NULL;
   for (int left = LEFT; left <= RIGHT; left++) {
-    jobs[left] = dot_job(arena, node, strides, core, left);
-    choose_method(jobs[left], operand_dtypes(node, left));
-    costs[left] = method_cost(jobs[left]);
+    Contraction *job = dot_job(arena, node, strides, core, left);
+    choose_method(job, operand_dtypes(node, left));
+    best = cheaper(best, job);
+    job = dot_job(arena, node, strides, core, left);
+    if (batch_outer_columns(job, operand_dtypes(node, left))) best = cheaper(best, job);
   }
-  return job_bytes(jobs[costs[RIGHT] < costs[LEFT]]);
+  return job_bytes(best);
 }
 
 Bytes contraction_describe_rows(Arena *arena, const Node *node, const Ints strides[3], Core core) {

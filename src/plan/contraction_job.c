@@ -107,7 +107,8 @@ static void set_arithmetic(Contraction *job, Arithmetic arithmetic, Operands dty
   job->split_count = 1;
   job->flops = 2 * count_products(job);
   int64_t lanes = isa_vector_bytes(job->isa) / job_unit_bytes(job);
-  double vectors = job->flops / 2 / (double)min64(lanes, job->columns.size);
+  double vectors =
+      job->flops / 2 / (double)job->columns.size * (double)ceil_div(job->columns.size, lanes);
   job->is_parallel = vectors >= PARALLEL_VECTORS ||
                      (double)job->batch.size * (double)right_entry_bytes(job) > CACHED_BYTES;
 }
@@ -269,18 +270,25 @@ void choose_method(Contraction *job, Operands dtypes) {
 }
 
 // In cycles for each batch entry, at two vector operations or one scalar move to the cycle.
-double method_cost(const Contraction *job) {
+static double entry_cost(const Contraction *job) {
   int64_t lanes = isa_vector_bytes(job->isa) / job_unit_bytes(job);
   double rows = (double)job->rows.size, columns = (double)job->columns.size;
   double depth = (double)job->depth_units, vectors = (double)ceil_div(job->columns.size, lanes);
-  double cost = space_inner(&job->columns).result == 1 ? 0 : 2 * rows * columns;
+  Axis inner = space_inner(&job->columns);
+  bool is_broken = job->columns.count > 1;
+  bool scatters =
+      inner.result != 1 || (is_broken && inner.extent < LONG_RUN && !sums_fit_output(job));
+  double cost = ENTRY_CYCLES + (scatters ? 2 * rows * columns : 0);
   if (job->packs_left) cost += rows * depth / (left_is_contiguous(job) ? (double)lanes : 2);
   if (job->method == METHOD_ALONG)
     return cost + rows * columns * ((double)ceil_div(job->depth_units, lanes) * 0.6 + 4);
   cost += rows * depth * (vectors + 0.5) / 2;
   if (job->method == METHOD_ACROSS && !job->packs_right) return cost;
   int bytes = format_bytes(job->right_format);
-  bool is_across = space_inner(&job->columns).right == bytes;
+  bool is_across = inner.right == bytes && !(is_broken && inner.extent % panel_columns(job) &&
+                                             inner.extent < 4 * panel_columns(job));
   bool is_along = space_inner(&job->depth).right == bytes;
   return cost + depth * (is_across ? 2 * vectors : is_along ? 4 * vectors : 2 * columns);
 }
+
+double method_cost(const Contraction *job) { return (double)job->batch.size * entry_cost(job); }

@@ -39,5 +39,5 @@ void choose_winograd_blocks(Contraction *job);
 bool winograd_is_faster(const Contraction *job);
 // Chooses among all methods, for a dot.
 void choose_method(Contraction *job, Operands dtypes);
-// A rough time, for comparing a job with its transpose.
+// A rough time, for comparing ways to run one dot.
 double method_cost(const Contraction *job);

@@ -14,9 +14,10 @@ enum {
   CHEAP_SIZE = 8,           // About what a store and a load cost when they miss L1.
   CHEAP_REUSED_SIZE = 2,    // For a value that each use would recompute many times over.
   LONG_ROW = 64,            // Work that is hoisted out of a row this long is negligible.
+  LEAST_GATHERED_ROW = 16,  // Lanes do not run along a shorter one.
   MOST_INLINE_PIECES = 4,   // Every piece of an inline concatenation is computed for every element.
-  // An unrolled reduction leaves the lanes to the other axes, which pays when it is short, or when
-  // those are the contiguous ones.
+                            // An unrolled reduction leaves the lanes to the other axes, which pays
+                            // when it is short, or when those are the contiguous ones.
   SHORT_REDUCTION = 7,
   SHORT_OUTER_REDUCTION = 49,
 };
@@ -34,8 +35,9 @@ typedef struct {
 typedef struct {
   uint64_t path; // Equal for users that ask for the same element at the same time. 0: no user.
   bool several_paths;
-  bool repeated;  // One path asks for an element many times.
-  int64_t copies; // Of its code, because of unrolling.
+  bool repeated;    // One path asks for an element many times.
+  bool leaves_rows; // The lanes need not run along the node's last axis.
+  int64_t copies;   // Of its code, because of unrolling.
   int64_t *kernel_size;
 } Use;
 
@@ -206,6 +208,7 @@ static void add_use(Chooser *c, const Node *node, Use use) {
   }
   known->several_paths |= use.several_paths || known->path != use.path;
   known->repeated |= use.repeated;
+  known->leaves_rows |= use.leaves_rows;
   known->copies = max64(known->copies, use.copies);
 }
 
@@ -220,10 +223,23 @@ static Use begin_kernel(Chooser *c, const Node *node, int piece) {
   return use;
 }
 
+// Whether lanes along the node's last axis are so in its operands too. Those of a sum of products
+// may run along any axis.
+static bool keeps_rows(const Node *node) {
+  switch (node->op) {
+  case OP_BROADCAST: return ints_contain(node_ints(node, ATTR_AXES), node_rank(node) - 1);
+  case OP_REDUCE:
+    node = node_operand(node, 0);
+    return node->op != OP_MULTIPLY && node->op != OP_RESHAPE;
+  default: return node->op == OP_RESHAPE || op_has(node->op, TRAIT_ELEMENTWISE);
+  }
+}
+
 // `node` is computed under `use`.
 static void use_operands(Chooser *c, const Node *node, Use use, int first) {
   bool same_element = op_has(node->op, TRAIT_ELEMENTWISE) || node->op == OP_MAP ||
                       node->op == OP_RESHAPE || node->op == OP_RESULT;
+  use.leaves_rows |= !keeps_rows(node);
   if (is_unrolled_reduce(c, node)) use.copies *= node_fan_in(node);
   for (int i = first; i < node->operands.count; i++) {
     Use passed = use;
@@ -259,13 +275,20 @@ static bool samples_overwritten(const Chooser *c, const Node *node) {
   return c->prices[node->id].reads_overwritten && 4 * node_elements(node) <= node_elements(operand);
 }
 
+// Whether lanes along the rows of a transposition would be gathered again for each use.
+static bool gathers_repeatedly(const Chooser *c, const Node *node, Use use) {
+  int axis = last_long_axis(node->shape.dims);
+  return node->op == OP_TRANSPOSE && use.repeated && !use.leaves_rows && axis >= 0 &&
+         node->shape.dims.at[axis] >= LEAST_GATHERED_ROW && c->homes[node->id].strides.at[axis] > 1;
+}
+
 static bool should_inline(const Chooser *c, const Node *node, Use use) {
   if (node->results.count > 1) return true;
   if (!use.path || samples_overwritten(c, node)) return false;
   if (*use.kernel_size + use.copies * node_size(node) * node_fan_in(node) >
       fusion_size_limit(c->options))
     return false;
-  if (only_indexes(node)) return true;
+  if (only_indexes(node)) return !gathers_repeatedly(c, node, use);
   bool once = !use.several_paths && !use.repeated;
   if (node_elements(node) > TINY_ELEMENTS) {
     if (node->op == OP_UPDATE_SLICE) return once && is_read_only(c, node_operand(node, 0));

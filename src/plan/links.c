@@ -22,16 +22,13 @@ static bool is_chainable_dot(const Action *action) {
   const Node *dot = action->node;
   if (!action_is_dot(action) || dot_is_row_sum(dot)) return false;
   const Node *right = node_operand(dot, 1);
-  int64_t batch = 1, depth = 1;
-  EACH (axis, node_ints(dot, ATTR_RHS_BATCH)) batch *= right->shape.dims.at[*axis];
-  EACH (axis, node_ints(dot, ATTR_RHS_CONTRACTING)) depth *= right->shape.dims.at[*axis];
-  int64_t columns = node_elements(right) / batch / depth;
+  DotExtents sizes = dot_extents(dot);
   bool is_narrow = node_ints(dot, ATTR_RHS_BATCH).count &&
-                   min64(depth, columns) <= MOST_NARROW_SIDE &&
+                   min64(sizes.depth, sizes.columns) <= MOST_NARROW_SIDE &&
                    max64(node_elements(node_operand(dot, 0)), node_elements(dot)) >=
                        LEAST_SAVING * node_elements(right);
   return strides_are_dense(dot->shape.dims, action->strides[2]) &&
-         (is_narrow || shape_bytes(right->shape) / batch <= MOST_RIGHT_OPERAND_BYTES);
+         (is_narrow || shape_bytes(right->shape) / sizes.batch <= MOST_RIGHT_OPERAND_BYTES);
 }
 
 // The axes of a dot's left operand in the order of its rows, and then those of one row.
@@ -41,10 +38,8 @@ static Ints left_axes_by_row(Arena *arena, const Node *dot) {
 }
 
 static int64_t dot_rows(const Node *dot) {
-  const Node *left = node_operand(dot, 0);
-  int64_t rows = node_elements(left);
-  EACH (axis, node_ints(dot, ATTR_LHS_CONTRACTING)) rows /= left->shape.dims.at[*axis];
-  return rows;
+  DotExtents sizes = dot_extents(dot);
+  return sizes.batch * sizes.rows;
 }
 
 int64_t action_rows(const Action *action) {
@@ -95,7 +90,10 @@ static bool measure_kernel(Arena *arena, const Action *action, int64_t rows, int
     return false;
   nest.rows = rows;
   ArenaMark mark = arena_mark(arena);
-  const int64_t *measured = nest_lower(arena, &nest).row_bytes;
+  LoweredNest by_row = nest_lower(arena, &nest);
+  const int64_t *measured = by_row.row_bytes;
+  // Row by row, a transposition cannot go in blocks.
+  if (measured && by_row.gathers && !nest_lower(arena, action->nest).gathers) measured = NULL;
   for (int i = 0; measured && i < nest.buffer_count; i++) row_bytes[i] = measured[i];
   arena_rewind(arena, mark);
   return measured;

@@ -189,8 +189,7 @@ static Node *from_coordinates(Builder *b, const Node *broadcast, Table *copies) 
   if (!copy) {
     int last = node_rank(points) - 1;
     Ints order = ints_join(b->arena, INTS(last), ints_range(b->arena, 0, last));
-    copy = build(b, (Draft){OP_BARRIER, NODES(build_transpose(b, points, order))});
-    copy = build_transpose(b, copy, ints_inverse(b->arena, order));
+    copy = build_held_in_order(b, points, order);
     *table_slot_by_address(b->arena, copies, points) = copy;
   }
   return build_like(b, broadcast, NODES(copy), broadcast->regions).at[0];

@@ -2,6 +2,7 @@
 #include "plan/parts.h"
 
 #include "passes/expand.h"
+#include "passes/products.h"
 #include "passes/trips.h"
 #include "plan/fusion.h"
 #include "spmd/partition.h"
@@ -31,12 +32,8 @@ typedef struct {
 } Effort;
 
 static double work_of(const Node *node) {
-  if (node->op == OP_DOT) {
-    double products = (double)node_elements(node);
-    EACH (axis, node_ints(node, ATTR_LHS_CONTRACTING))
-      products *= (double)node_operand(node, 0)->shape.dims.at[*axis];
-    return products / PRODUCTS_PER_OPERATION;
-  }
+  if (node->op == OP_DOT)
+    return (double)node_elements(node) * (double)dot_extents(node).depth / PRODUCTS_PER_OPERATION;
   if (node_is_step(node)) return node->op == OP_BARRIER ? 0 : INFINITY;
   if (node->op == OP_REDUCE || node->op == OP_SCAN)
     return (double)node_elements(node_operand(node, 0));

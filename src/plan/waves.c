@@ -1,6 +1,7 @@
 // Waves: steps that are each too small to share among cores, and that do not depend on each other,
 // run at the same time. In a run of such steps, each goes into the earliest wave that it can.
 #include "base/table.h"
+#include "passes/products.h"
 #include "plan/reorder.h"
 
 #include <math.h>
@@ -36,9 +37,7 @@ static double nanoseconds_of(const PlanDraft *draft, int position) {
     return fmax(moving, computing);
   }
   if (action->node->op != OP_DOT) return INFINITY;
-  double flops = 2 * (double)node_elements(action->node);
-  EACH (axis, node_ints(action->node, ATTR_LHS_CONTRACTING))
-    flops *= (double)node_operand(action->node, 0)->shape.dims.at[*axis];
+  double flops = 2 * (double)node_elements(action->node) * (double)dot_extents(action->node).depth;
   return fmax(moving, flops / CORE_FLOPS);
 }
 

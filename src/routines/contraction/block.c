@@ -182,9 +182,26 @@ static void aim_strip(Pass *pass, int64_t first, int64_t sums_row) {
   }
 }
 
+// Each stretch of columns that is adjacent in the result goes in one piece.
+static void unpack_stretches(const Pass *pass, int64_t first) {
+  const Block *block = pass->block;
+  int64_t line = space_inner(&block->job->columns).extent, size = range_size(block->columns);
+  int64_t count = line - block->columns.begin % line, unit = job_unit_bytes(block->job);
+  for (int64_t done = 0; done < size; done += count, count = line)
+    for (int r = 0; r < pass->strip.rows; r++)
+      unpack_sums(block->kernels, pass->output,
+                  pass->result_rows[first + r] + block->column_offsets[done], NULL, 1,
+                  pass->strip.sums[r] + done * unit, min64(count, size - done));
+}
+
 static void unpack_strip(const Pass *pass, int64_t first) {
   const Block *block = pass->block;
   const Space *columns = &block->job->columns;
+  Axis inner = space_inner(columns);
+  if (columns->count > 1 && inner.result == 1 && inner.extent >= LONG_RUN) {
+    unpack_stretches(pass, first);
+    return;
+  }
   const int64_t *offsets = columns->count > 1 ? block->column_offsets : NULL;
   int64_t stride = columns->axes[0].result, start = offsets ? 0 : block->columns.begin * stride;
   for (int r = 0; r < pass->strip.rows; r++)

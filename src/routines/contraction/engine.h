@@ -53,16 +53,6 @@ static inline Range range_part(int64_t size, int64_t grain, int64_t parts, int64
   return (Range){grains * index / parts * grain, min64(size, grains * (index + 1) / parts * grain)};
 }
 
-// Whether microkernels can keep their sums in the output.
-static inline bool sums_fit_output(const Contraction *job) {
-  int64_t stride = 1;
-  for (int i = job->columns.count - 1; i >= 0; i--) {
-    if (job->columns.axes[i].result != stride) return false;
-    stride *= job->columns.axes[i].extent;
-  }
-  return job->split_count > 1 || job->result_bytes == job_unit_bytes(job);
-}
-
 // Takes `bytes` from the scratch memory at `base`, of which `*used` is taken. Without a base, it
 // only counts.
 static inline void *carve(char *base, size_t *used, int64_t bytes) {

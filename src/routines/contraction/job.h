@@ -154,3 +154,13 @@ static inline bool left_is_contiguous(const Contraction *job) {
 static inline int job_unit_bytes(const Contraction *job) {
   return format_unit_bytes(job->right_format);
 }
+
+// Whether microkernels can keep their sums in the output.
+static inline bool sums_fit_output(const Contraction *job) {
+  int64_t stride = 1;
+  for (int i = job->columns.count - 1; i >= 0; i--) {
+    if (job->columns.axes[i].result != stride) return false;
+    stride *= job->columns.axes[i].extent;
+  }
+  return job->split_count > 1 || job->result_bytes == job_unit_bytes(job);
+}

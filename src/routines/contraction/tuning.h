@@ -58,6 +58,7 @@ enum {
 
 // Streamed products
 enum {
+  ENTRY_CYCLES = 30, // To start on a batch entry.
   SKINNY_ROWS = 8,
   // More rows are streamed past a right operand that fits L1: 64^3 reached 95% so, and 81% in
   // blocks. Any number are streamed past a tiny one: 100000 x 16 x 5 took half the time so.
