@@ -72,6 +72,10 @@ REFUSED = {
     ),
     "elements": (hlo(f"x = f32[{HUGE},{HUGE}] parameter(0)"), "too large"),
     "elements beside a zero": (hlo(f"x = f32[0,{HUGE},{HUGE}] parameter(0)"), "too large"),
+    "elements for an empty array": (
+        mlir("%c = stablehlo.constant dense<[[1.0]]> : tensor<1x0xf32>\nreturn"),
+        "1.0",
+    ),
     "a size that is no integer": (hlo(f"x = f32[{1 << 64}] parameter(0)"), "expected"),
     "padding": (
         hlo(
@@ -152,3 +156,11 @@ def test_what_only_looks_costly_runs(name, tmp_path):
     done = run(program, tmp_path)
     assert done.returncode == 0, done.stderr
     assert words in done.stdout
+
+
+def test_an_empty_constant_of_many_rows_prints_briefly_and_reads_back(tmp_path):
+    empty = f"tensor<{HUGE}x0xf32>"
+    path = tmp_path / "empty.mlir"
+    path.write_text(mlir(f"%c = stablehlo.constant dense<> : {empty}\nreturn %c : {empty}", empty))
+    printed = call("systolic", "print", path, preexec_fn=apply_caps).stdout
+    assert f"f32[{HUGE},0]" in run(printed, tmp_path).stdout

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_NUMBER = 400 };
+enum { LONGEST_NUMBER = 400, MOST_EMPTY_LISTS = 1024 };
 
 static uint64_t load_bits(Dtype dtype, const void *element) {
   uint64_t bits = 0;
@@ -122,7 +122,7 @@ const void *hlo_read_literal(HloScanner *s, Shape shape) {
   // Each element takes a character, so a short text cannot fill a large array.
   int64_t most = min64(shape_elements(shape), s->end - s->at + 1);
   char *elements = arena_alloc(s->arena, (size_t)most, (size_t)dtype_bytes(shape.dtype));
-  read_axis(s, shape, 0, elements);
+  if (shape_elements(shape) || !hlo_accept(s, "{}")) read_axis(s, shape, 0, elements);
   return elements;
 }
 
@@ -179,6 +179,11 @@ static const char *write_axis(Text *text, Shape shape, int axis, const char *ele
   return elements;
 }
 
+// XLA's form of an empty array has a list for each of its rows, which may be any number.
 void hlo_write_literal(Text *text, Shape shape, const void *elements) {
-  write_axis(text, shape, 0, elements);
+  int zero = ints_find(shape.dims, 0);
+  if (zero >= 0 && ints_product((Ints){shape.dims.at, zero}) > MOST_EMPTY_LISTS)
+    text_format(text, "{}");
+  else
+    write_axis(text, shape, 0, elements);
 }

@@ -132,8 +132,8 @@ static void parse_contents(MlirParser *p, MlirAttr *elements) {
     parse_element(p, shape.dtype, &data);
   else if (shape_elements(shape))
     parse_rows(p, shape, 0, &data);
-  else if (lex_accept(p, "["))
-    lex_skip_brackets(p);
+  else
+    while (lex_accept(p, "[") || lex_accept(p, "]") || lex_accept(p, ",")) continue;
   elements->data = (Bytes){text_string(&data), data.size};
 }
 
