@@ -184,3 +184,18 @@ def test_a_transposition_stays_out_of_a_chain_so_that_it_goes_in_blocks(run):
 def test_a_narrow_transposition_has_many_tasks(run, shape):
     (step,) = run(lambda x: x.T, sample(*shape))
     assert int(re.search(r"(\d+) tasks", step)[1]) >= 8
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_argmax_counts_in_32_bits_with_x64(run, tmp_path, axis):
+    x = sample(3000, 20).round()
+    x[5, 7] = x[9, 7] = x[5, 11] = np.nan
+    with jax.enable_x64():
+        run(lambda x: (x.argmax(axis), x.argmin(axis)), x)
+    assert "carry i64" not in (tmp_path / "plan.txt").read_text()
+
+
+def test_a_scatter_of_columns_is_shared_by_rows(run):
+    places = np.random.default_rng(0).integers(0, 500, 700, np.int32)
+    steps = run(lambda x, i, u: x.at[:, i].add(u), sample(100, 500), places, sample(100, 700))
+    assert "100 tasks" in steps[-1]

@@ -20,8 +20,10 @@ enum {
   NEAR_STRIDE = 4,               // Up to here, strided lanes are wide loads and shuffles.
   MOST_UNROLLED_EXTENT = 4,
   MOST_UNROLLED_INSTRUCTIONS = 600,
-  // How many instructions a lane loop's body is widened to, so that chains of them overlap. A
-  // reduction needs twice as many. One vector of threefry takes four times as long as two.
+  MOST_ACCUMULATORS = 12, // More would not stay in registers.
+                          // How many instructions a lane loop's body is widened to, so that chains
+                          // of them overlap. A reduction needs twice as many. One vector of
+                          // threefry takes four times as long as two.
   BODY_INSTRUCTIONS = 96,
   HOT_BODY_INSTRUCTIONS = 1152,
   MOST_CUT_INSTRUCTIONS = 256,
@@ -31,6 +33,7 @@ enum {
   MOST_COLUMN_VECTORS = 8,
   // Each lane that walks a row of its own holds a cache line, and rows often share one set of L1.
   MOST_FAR_LANES = 8,
+  LEAST_SHARERS = 16, // Over so many elements, moving lanes one by one does not matter.
   INTERPRETER_TILE = 256,
   MOST_SLABS = 16,
   LEAST_SLAB_ROW_BYTES = 256,    // Skipping a shorter row costs as much as updating it.
@@ -108,17 +111,23 @@ static double access_cost(const Body *body, const Access *access, int axis, doub
   return cost / lanes;
 }
 
+// How many elements of the space share one access, which stands outside their reduction.
+static double sharers(const Body *body, const Access *access) {
+  EACH (axis, body->space->axes)
+    if (axis->role != ROLE_PARALLEL &&
+        (axis->role != ROLE_REDUCED || access->element->axes >> (axis - body->space->axes.at) & 1))
+      return 1;
+  return body->combined_elements;
+}
+
 static double cost_without_lanes(const Body *body) {
   return body->instructions + (body->accumulators ? CARRY_LATENCY_COST : LOOP_COST / 2);
 }
 
 // Whether each lane would follow a sequence of updates of its own, which cores do better.
 static bool has_lanes_of_updates(const Body *body, int axis) {
-  int64_t stride;
   EACH (access, body->trial->accesses)
-    if (access->is_store && body->combined_elements > 1 &&
-        !index_stride(access->element, axis, &stride))
-      return true;
+    if (access->is_store && body->combined_elements > 1 && is_far(access, axis)) return true;
   return false;
 }
 
@@ -129,10 +138,17 @@ static double cost_with_lanes(const Body *body, int index) {
     return INFINITY;
   double lanes = (double)axis->extent / (double)ceil_div(axis->extent, body->vector_lanes);
   double cost = body->instructions / lanes + LOOP_COST / (double)axis->extent;
-  EACH (access, body->trial->accesses) cost += access_cost(body, access, index, lanes);
+  EACH (access, body->trial->accesses)
+    cost += access_cost(body, access, index, lanes) / sharers(body, access);
   if (axis->role == ROLE_REDUCED)
     cost += 4 * log2(body->vector_lanes) * body->accumulators / body->combined_elements;
   return cost;
+}
+
+static bool has_near_load(const Body *body, int axis) {
+  EACH (access, body->trial->accesses)
+    if (!access->is_store && access->element->axes && !is_far(access, axis)) return true;
+  return false;
 }
 
 // Short axes are unrolled if they lie within the lanes' stride, or if that folds a division or
@@ -144,7 +160,10 @@ static void choose_unrolled(Arena *arena, Body *body, Schedule *s) {
         axis->run == NO_RUN || axis->role == ROLE_SERIAL || axis->role == ROLE_OVERLAPPED ||
         body->instructions * axis->extent > MOST_UNROLLED_INSTRUCTIONS || scatter_of(body))
       continue;
-    bool helps = i > s->lane_axis;
+    if (axis->role == ROLE_PARALLEL && body->accumulators * axis->extent > MOST_ACCUMULATORS)
+      continue;
+    bool helps = i > s->lane_axis &&
+                 (axis->role != ROLE_PARALLEL || !body->accumulators || has_near_load(body, i));
     EACH (access, body->trial->accesses) helps |= access->mask_axes >> i & 1;
     if (!helps) continue;
     PUSH(arena, &s->unrolled, i);
@@ -165,7 +184,7 @@ static int transposed_axis(const Body *body, const Schedule *s) {
 
 static bool has_far_access(const Body *body, int axis) {
   EACH (access, body->trial->accesses)
-    if (is_far(access, axis)) return true;
+    if (is_far(access, axis) && sharers(body, access) < LEAST_SHARERS) return true;
   return false;
 }
 

@@ -1,12 +1,12 @@
 #include "passes/contractions.h"
+#include "passes/convolutions.h"
 #include "passes/products.h"
 #include "passes/rebuild.h"
 
 #include "routines/contraction/job.h"
 
 enum {
-  // A call of the engine costs about as much as this many multiply-adds in a kernel.
-  TINY_PRODUCTS = 512,
+
   // Up to these sizes a kernel unrolls the sum and does better than a microkernel's tile.
   SHALLOW_DEPTH = 2,
   TINY_MATRIX = 16,
@@ -16,10 +16,7 @@ enum {
   // The engine gathers operands whose batch is innermost, which pays past this many rows and
   // columns.
   BATCH_LAST_SIDE = 32,
-  // The engine needs a piece for each combination of taps that padding leaves.
-  MOST_PIECES = 4096,
-  // A shorter axis is not worth vectorising along.
-  LEAST_LANES = 8,
+
 };
 
 static Dtype dtype_at(const Node *node, int index) {
@@ -177,105 +174,36 @@ static int innermost_axis(const Node *x) {
   return axis;
 }
 
-// Where a batch axis is innermost, the engine would gather elements one by one.
-static Node *move_batch_outside(Builder *b, const Node *draft) {
-  Nodes operands = nodes_copy(b->arena, draft->operands);
-  bool moves = false;
+static bool ascends(Ints axes) {
+  for (int i = 1; i < axes.count; i++)
+    if (axes.at[i] < axes.at[i - 1]) return false;
+  return true;
+}
+
+// The engine would gather an operand's elements one by one if a batch axis were innermost, or if
+// it had the summed axes in another order than the larger operand has. It then gets a copy.
+static Node *reorder_operands(Builder *b, const Node *draft) {
+  Arena *arena = b->arena;
+  DotAxes axes = dot_axes(arena, draft);
+  Nodes operands = nodes_copy(arena, draft->operands);
+  int larger = node_elements(operands.at[1]) > node_elements(operands.at[0]);
+  Ints by_larger = {0};
+  for (int axis = 0; axis < node_rank(operands.at[larger]); axis++)
+    if (ints_contain(axes.summed[larger], axis))
+      PUSH(arena, &by_larger, ints_find(axes.summed[larger], axis));
   for (int i = 0; i < 2; i++) {
-    Ints batch = node_ints(draft, i ? ATTR_RHS_BATCH : ATTR_LHS_BATCH);
     Node *x = operands.at[i];
-    Ints rest = ints_complement(b->arena, batch, node_rank(x));
-    if (!ints_contain(batch, innermost_axis(x))) continue;
-    operands.at[i] = build_held_in_order(b, x, ints_join(b->arena, batch, rest));
-    moves = true;
+    Ints summed = ints_pick(arena, axes.summed[i], by_larger);
+    Ints rest = ints_complement(arena, axes.batch[i], node_rank(x));
+    if (!ascends(summed) && x->op != OP_TRANSPOSE)
+      rest = ints_join(arena, axes.free[i], summed);
+    else if (!ints_contain(axes.batch[i], innermost_axis(x)))
+      continue;
+    operands.at[i] = build_held_in_order(b, x, ints_join(arena, axes.batch[i], rest));
   }
-  return moves ? build_again(b, draft, operands.at[0], operands.at[1], draft->shape.dtype) : NULL;
-}
-
-// Convolutions
-
-static int64_t kernel_dim(const Node *draft, int position) {
-  return node_operand(draft, 1)->shape.dims.at[node_ints(draft, ATTR_KERNEL_AXES).at[position]];
-}
-
-// The engine's lanes are the output features of one group, so it needs several.
-static bool convolution_suits_kernel(const Node *draft) {
-  int64_t groups = node_int(draft, ATTR_FEATURE_GROUPS) * node_int(draft, ATTR_BATCH_GROUPS);
-  int64_t columns = kernel_dim(draft, 0) / groups;
-  int64_t depth = node_elements(node_operand(draft, 1)) / kernel_dim(draft, 0);
-  if (node_rank(draft) - 1 > MOST_AXES) return true;
-  // In a filter's gradient, a group's input features are the result's batch.
-  int64_t inputs = node_int(draft, ATTR_BATCH_GROUPS) > 1
-                       ? draft->shape.dims.at[node_ints(draft, ATTR_OUTPUT_AXES).at[0]]
-                       : kernel_dim(draft, 1);
-  int64_t most_columns = groups == 1 ? 1 : inputs == 1 ? LEAST_LANES - 1 : 2;
-  return columns <= most_columns || (double)node_elements(draft) * (double)depth <= TINY_PRODUCTS;
-}
-
-// An upper bound: along each axis, each phase changes taps only where it overlaps the padding.
-static double count_pieces(const Node *draft) {
-  double pieces = 1;
-  for (int i = 0; i < node_rank(draft) - 2; i++) {
-    int64_t outputs = draft->shape.dims.at[node_ints(draft, ATTR_OUTPUT_AXES).at[i + 2]];
-    int64_t stride = node_ints(draft, ATTR_STRIDES).at[i];
-    int64_t edges = ceil_div(max64(0, node_ints(draft, ATTR_PAD_LOW).at[i]), stride) +
-                    ceil_div(max64(0, node_ints(draft, ATTR_PAD_HIGH).at[i]), stride);
-    double phases = (double)node_ints(draft, ATTR_BASE_DILATIONS).at[i];
-    double spans = phases + (double)min64(edges, 2 * kernel_dim(draft, i + 2));
-    pieces *= spans < (double)outputs ? spans : (double)outputs;
-  }
-  return pieces;
-}
-
-static Attrs attrs_without(Arena *arena, const Node *draft, const AttrKey keys[3]) {
-  Attrs all = draft->attrs, kept = {0};
-  EACH (attr, all)
-    if (attr->key != keys[0] && attr->key != keys[1] && attr->key != keys[2])
-      PUSH(arena, &kept, *attr);
-  return kept;
-}
-
-// The convolution of an input that has been padded and dilated in memory.
-static Node *pad_ahead(Builder *b, const Node *draft) {
-  Attrs attrs =
-      attrs_without(b->arena, draft, (AttrKey[]){ATTR_PAD_LOW, ATTR_PAD_HIGH, ATTR_BASE_DILATIONS});
-  Node *input = build_padded_input(b, draft, node_operand(draft, 0));
-  return build(b, (Draft){OP_CONVOLUTION, NODES(input, node_operand(draft, 1)), attrs,
-                          .shapes = SHAPES(draft->shape)});
-}
-
-// The order that puts a convolution's axis `wanted` last, if a spatial one is there now.
-static Ints order_channels_last(Arena *arena, Ints dims, Ints axes, int64_t wanted) {
-  int last = dims.count - 1;
-  if (ints_find(axes, last) < 2 || dims.at[wanted] < LEAST_LANES)
-    return ints_range(arena, 0, dims.count);
-  return ints_join(arena, ints_complement(arena, INTS(wanted), dims.count), INTS(wanted));
-}
-
-// The engine wants channels adjacent. Transposes fuse into the kernels between convolutions, where
-// they cancel, so a whole network in NCHW runs as if it were in NHWC.
-static Node *move_channels_last(Builder *b, const Node *draft) {
-  const AttrKey keys[] = {ATTR_INPUT_AXES, ATTR_KERNEL_AXES, ATTR_OUTPUT_AXES};
-  Attrs attrs = attrs_without(b->arena, draft, keys);
-  Ints orders[3];
-  bool moves = false;
-  for (int i = 0; i < 3; i++) {
-    Ints axes = node_ints(draft, keys[i]);
-    // The input's channels are its convolution's batch in a filter's gradient.
-    int64_t wanted = i == 0 ? max64(axes.at[0], axes.at[1]) : axes.at[i - 1];
-    orders[i] = order_channels_last(b->arena, (i < 2 ? node_operand(draft, i) : draft)->shape.dims,
-                                    axes, wanted);
-    moves |= !ints_are_identity(orders[i]);
-    PUSH(b->arena, &attrs,
-         (Attr){keys[i], .ints = ints_pick(b->arena, ints_inverse(b->arena, orders[i]), axes)});
-  }
-  if (!moves) return NULL;
-  Node *input = build_transpose(b, node_operand(draft, 0), orders[0]);
-  Node *kernel = build_transpose(b, node_operand(draft, 1), orders[1]);
-  Shape shape = {draft->shape.dtype, ints_pick(b->arena, draft->shape.dims, orders[2])};
-  Node *output =
-      build(b, (Draft){OP_CONVOLUTION, NODES(input, kernel), attrs, .shapes = SHAPES(shape)});
-  return build_transpose(b, output, ints_inverse(b->arena, orders[2]));
+  if (operands.at[0] == node_operand(draft, 0) && operands.at[1] == node_operand(draft, 1))
+    return NULL;
+  return build_again(b, draft, operands.at[0], operands.at[1], draft->shape.dtype);
 }
 
 static Node *rewrite(Builder *b, const Node *draft) {
@@ -283,14 +211,15 @@ static Node *rewrite(Builder *b, const Node *draft) {
   Dtype sums = sum_dtype(draft);
   Node *retyped = dtype_is_complex(sums) ? NULL : retype(b, draft);
   if (retyped) return retyped;
+  Node *rearranged =
+      is_dot || !builder_runs(b, PASS_LAYOUT) ? NULL : convolution_widen(b, draft, sums);
+  if (rearranged) return rearranged;
   if (sums == DTYPE_S64 || (is_dot ? dot_suits_kernel(draft) : convolution_suits_kernel(draft)))
     return (is_dot ? build_dot_products : build_convolution_products)(b, draft, sums);
   if (dtype_is_complex(sums)) return build_from_parts(b, draft, sums);
-  if (is_dot) {
-    Node *flat = flatten_dot(b, draft);
-    return flat || !builder_runs(b, PASS_LAYOUT) ? flat : move_batch_outside(b, draft);
-  }
-  return count_pieces(draft) > MOST_PIECES ? pad_ahead(b, draft) : move_channels_last(b, draft);
+  if (!is_dot) return convolution_for_engine(b, draft);
+  Node *flat = flatten_dot(b, draft);
+  return flat || !builder_runs(b, PASS_LAYOUT) ? flat : reorder_operands(b, draft);
 }
 
 bool contractions_rewrite(Builder *b, const Node *draft, Nodes *values) {

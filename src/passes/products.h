@@ -3,6 +3,11 @@
 
 #include "graph/builder.h"
 
+enum {
+  TINY_PRODUCTS = 512, // A call of the engine costs about as much as these in a kernel.
+  LEAST_LANES = 8,     // A shorter axis is not worth vectorising along.
+};
+
 // A dot's axes, for each operand.
 typedef struct {
   Ints batch[2], free[2], summed[2];

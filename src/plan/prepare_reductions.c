@@ -13,6 +13,10 @@ enum {
   // A reduction down columns is blocked so that each task streams through whole rows.
   COLUMN_BLOCK_ELEMENTS = 16384,
   LEAST_BLOCK_ROWS = 32,
+  // A small filter's gradient gives its taps to unrolling and its features to the lanes, which
+  // leaves only blocks to share among cores.
+  FEW_FILTER_ELEMENTS = 9 * 4 * KERNEL_LANE_GRAIN,
+  LEAST_FILTER_TERMS = 1024,
   FLATTENING_DEPTH = 3,
 };
 
@@ -29,13 +33,59 @@ static bool widen_sum(Builder *b, const Node *draft, Nodes *values) {
   return replace_with(b, build_convert(b, sum, dtype), values);
 }
 
+static Function *with_narrow_indices(Builder *outer, const Function *region) {
+  Builder b = builder_begin_region(outer, region->name);
+  Node **values = NEW(b.arena, Node *, region->nodes.count);
+  EACH (it, region->nodes) {
+    const Node *node = *it;
+    Shape shape = {node->shape.dtype == DTYPE_S64 ? DTYPE_S32 : node->shape.dtype};
+    Nodes operands = nodes_map(b.arena, node->operands, values);
+    values[node->id] =
+        node->op == OP_PARAMETER
+            ? build_parameter(&b, shape)
+            : build(&b, (Draft){node->op, operands, node->attrs, .shapes = SHAPES(shape)});
+  }
+  return builder_finish(&b, nodes_map(b.arena, region->results, values));
+}
+
+// With x64 on, argmax counts in s64, which takes twice the vectors of the values beside it.
+static bool narrow_indices(Builder *b, const Node *draft, Nodes *values) {
+  if (draft->results.count != 2 || !reduce_is_reorderable(draft)) return false;
+  const Node *indices = node_operand(draft, 1);
+  const void *first = node_splat(node_operand(draft, 3));
+  if (indices->op != OP_IOTA || indices->shape.dtype != DTYPE_S64 ||
+      node_elements(indices) > INT32_MAX || dtype_bits(node_operand(draft, 0)->shape.dtype) > 32 ||
+      !first || element_to_int(DTYPE_S64, first))
+    return false;
+  Nodes operands =
+      NODES(node_operand(draft, 0),
+            build_iota(b, (Shape){DTYPE_S32, indices->shape.dims}, node_int(indices, ATTR_AXIS)),
+            node_operand(draft, 2), build_full_int(b, (Shape){DTYPE_S32}, 0));
+  *values = nodes_copy(
+      b->arena, build_values(b, (Draft){OP_REDUCE, operands, draft->attrs,
+                                        FUNCTIONS(with_narrow_indices(b, draft->regions.at[0]))}));
+  values->at[1] = build_convert(b, values->at[1], DTYPE_S64);
+  return true;
+}
+
+static bool reads_windows(const Node *node) {
+  while (node->op == OP_MULTIPLY || node->op == OP_RESHAPE || node->op == OP_TRANSPOSE ||
+         node->op == OP_BROADCAST)
+    node = node_operand(node, 0);
+  return node->op == OP_WINDOWS;
+}
+
 // How much of the reduced axis `axis` one block should cover, or 0 for no blocks.
-static int64_t choose_block(Ints dims, Ints axes, int64_t axis, int64_t kept) {
+static int64_t choose_block(const Node *reduce, Ints dims, Ints axes, int64_t axis) {
+  int64_t kept = node_elements(reduce->results.at[0]);
   int last = dims.count - 1;
   while (dims.at[last] == 1) last--;
   int64_t reduced = ints_product(dims) / kept, inner = reduced / dims.at[axis], block;
   if (ints_contain(axes, last)) {
-    if (reduced < (kept < FEW_ROWS ? ROW_BLOCK_ELEMENTS : LONGEST_ROW_ELEMENTS)) return 0;
+    int64_t least = kept < FEW_ROWS ? ROW_BLOCK_ELEMENTS : LONGEST_ROW_ELEMENTS;
+    if (reads_windows(node_operand(reduce, 0)) && kept <= FEW_FILTER_ELEMENTS)
+      least = LEAST_FILTER_TERMS;
+    if (reduced < least) return 0;
     block = ceil_div(min64(ROW_BLOCK_ELEMENTS, reduced / LEAST_ROW_BLOCKS), inner);
   } else {
     int64_t row = 1;
@@ -77,7 +127,7 @@ static bool block_reduction(Builder *b, const Node *draft, Nodes *values) {
   int64_t axis = 0, position = 0;
   for (; !ints_contain(axes, axis) || dims.at[axis] == 1; axis++)
     position += !ints_contain(axes, axis);
-  int64_t block = choose_block(dims, axes, axis, kept);
+  int64_t block = choose_block(draft, dims, axes, axis);
   if (!block) return false;
 
   Ints split = {0}, split_axes = {0};
@@ -103,5 +153,6 @@ static bool block_reduction(Builder *b, const Node *draft, Nodes *values) {
 }
 
 bool prepare_reduction(Builder *b, const Node *draft, Nodes *values) {
-  return widen_sum(b, draft, values) || block_reduction(b, draft, values);
+  return widen_sum(b, draft, values) || narrow_indices(b, draft, values) ||
+         block_reduction(b, draft, values);
 }

@@ -1,5 +1,6 @@
 #include "plan/views.h"
 
+#include "passes/products.h"
 #include "plan/row_sums.h"
 
 bool strides_are_dense(Ints dims, Ints strides) {
@@ -78,9 +79,9 @@ bool dot_takes_fresh_rows(const Node *dot, int side) {
   return op_has(rows->op, TRAIT_ELEMENTWISE);
 }
 
-// A dot whose only user transposes it is written in that order, unless that would put a batch axis
-// last, where the engine needs one of its free axes; or unless it could end a chain, which saves
-// more than the transposition costs.
+// A dot whose only user transposes it is written in that order, unless that would put last another
+// axis than the last free one of an operand, which the engine needs there; or unless it could end a
+// chain, which saves more than the transposition costs.
 static void lay_out_for_transpose(Arena *arena, const Node *transpose, const int *users,
                                   Home *homes) {
   const Node *dot = node_operand(transpose, 0);
@@ -89,7 +90,9 @@ static void lay_out_for_transpose(Arena *arena, const Node *transpose, const int
   if (dot_takes_fresh_rows(dot, 0) && node_elements(node_operand(dot, 0)) > node_elements(dot))
     return;
   int64_t last = order.at[order.count - 1];
-  if (last < node_ints(dot, ATTR_LHS_BATCH).count || dot->shape.dims.at[last] == 1) return;
+  DotAxes axes = dot_axes(arena, dot);
+  bool ends_side = last == order.count - 1 || last == axes.batch[0].count + axes.free[0].count - 1;
+  if (last < axes.batch[0].count || !ends_side || dot->shape.dims.at[last] == 1) return;
   homes[dot->id].strides =
       ints_pick(arena, ints_strides(arena, transpose->shape.dims), ints_inverse(arena, order));
 }
