@@ -51,6 +51,8 @@ def agree(function, *arguments):
         ("il,eljk->eijk", (6, 7), (50, 7, 5, 6)),
         ("jl,beilk->beijk", (9, 7), (3, 20, 4, 7, 13)),
         ("btd,dshk->sbthk", (2, 50, 70), (70, 3, 5, 26)),
+        ("cb,bca->a", (48, 12), (12, 48, 200)),
+        ("uabk,cku->abc", (1, 7, 2, 16), (3, 16, 1)),
         ("ij,jk", (900, 12), (12, 5)),
         ("bqhd,bkhd->bhqk", (2, 20, 3, 16), (2, 30, 3, 16)),
         ("aibjckdlemfngo,onmlkjiz->abcdefgz", (2,) * 14, (2,) * 7 + (9,)),

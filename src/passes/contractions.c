@@ -189,21 +189,24 @@ static Node *reorder_operands(Builder *b, const Node *draft) {
   int larger = node_elements(operands.at[1]) > node_elements(operands.at[0]);
   Ints by_larger = {0};
   for (int axis = 0; axis < node_rank(operands.at[larger]); axis++)
-    if (ints_contain(axes.summed[larger], axis))
+    if (ints_contain(axes.summed[larger], axis) && operands.at[larger]->shape.dims.at[axis] > 1)
       PUSH(arena, &by_larger, ints_find(axes.summed[larger], axis));
   for (int i = 0; i < 2; i++) {
     Node *x = operands.at[i];
     Ints summed = ints_pick(arena, axes.summed[i], by_larger);
     Ints rest = ints_complement(arena, axes.batch[i], node_rank(x));
     if (!ascends(summed) && x->op != OP_TRANSPOSE)
-      rest = ints_join(arena, axes.free[i], summed);
+      rest = ints_join(
+          arena, ints_complement(arena, ints_join(arena, axes.batch[i], summed), node_rank(x)),
+          summed);
     else if (!ints_contain(axes.batch[i], innermost_axis(x)))
       continue;
     operands.at[i] = build_held_in_order(b, x, ints_join(arena, axes.batch[i], rest));
   }
   if (operands.at[0] == node_operand(draft, 0) && operands.at[1] == node_operand(draft, 1))
     return NULL;
-  return build_again(b, draft, operands.at[0], operands.at[1], draft->shape.dtype);
+  return build_final(b, (Draft){OP_DOT, operands, draft->attrs, .shapes = SHAPES(draft->shape)})
+      .at[0];
 }
 
 static Node *rewrite(Builder *b, const Node *draft) {
