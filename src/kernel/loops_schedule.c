@@ -18,12 +18,11 @@ enum {
   ENOUGH_TASKS = 128,
   LEAST_TASK_INSTRUCTIONS = 500, // So that decoding a task's number stays cheap.
   NEAR_STRIDE = 4,               // Up to here, strided lanes are wide loads and shuffles.
+  MOST_ACCUMULATORS = 12,        // More would not stay in registers.
   MOST_UNROLLED_EXTENT = 4,
   MOST_UNROLLED_INSTRUCTIONS = 600,
-  MOST_ACCUMULATORS = 12, // More would not stay in registers.
-                          // How many instructions a lane loop's body is widened to, so that chains
-                          // of them overlap. A reduction needs twice as many. One vector of
-                          // threefry takes four times as long as two.
+  // How many instructions a lane loop's body is widened to, so that chains of them overlap. A
+  // reduction needs twice as many. One vector of threefry takes four times as long as two.
   BODY_INSTRUCTIONS = 96,
   HOT_BODY_INSTRUCTIONS = 1152,
   MOST_CUT_INSTRUCTIONS = 256,
@@ -113,10 +112,10 @@ static double access_cost(const Body *body, const Access *access, int axis, doub
 
 // How many elements of the space share one access, which stands outside their reduction.
 static double sharers(const Body *body, const Access *access) {
-  EACH (axis, body->space->axes)
-    if (axis->role != ROLE_PARALLEL &&
-        (axis->role != ROLE_REDUCED || access->element->axes >> (axis - body->space->axes.at) & 1))
-      return 1;
+  for (int i = 0; i < body->space->axes.count; i++) {
+    Role role = body->space->axes.at[i].role;
+    if (role == ROLE_REDUCED ? access->element->axes >> i & 1 : role != ROLE_PARALLEL) return 1;
+  }
   return body->combined_elements;
 }
 

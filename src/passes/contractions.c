@@ -180,49 +180,50 @@ static bool ascends(Ints axes) {
   return true;
 }
 
-// The engine would gather an operand's elements one by one if a batch axis were innermost, or if
-// it had the summed axes in another order than the larger operand has. It then gets a copy.
-static Node *reorder_operands(Builder *b, const Node *draft) {
-  Arena *arena = b->arena;
-  DotAxes axes = dot_axes(arena, draft);
-  Nodes operands = nodes_copy(arena, draft->operands);
-  int larger = node_elements(operands.at[1]) > node_elements(operands.at[0]);
-  Ints by_larger = {0};
-  for (int axis = 0; axis < node_rank(operands.at[larger]); axis++)
-    if (ints_contain(axes.summed[larger], axis) && operands.at[larger]->shape.dims.at[axis] > 1)
-      PUSH(arena, &by_larger, ints_find(axes.summed[larger], axis));
-  for (int i = 0; i < 2; i++) {
-    Node *x = operands.at[i];
-    Ints summed = ints_pick(arena, axes.summed[i], by_larger);
-    Ints rest = ints_complement(arena, axes.batch[i], node_rank(x));
-    if (!ascends(summed) && x->op != OP_TRANSPOSE)
-      rest = ints_join(
-          arena, ints_complement(arena, ints_join(arena, axes.batch[i], summed), node_rank(x)),
-          summed);
-    else if (!ints_contain(axes.batch[i], innermost_axis(x)))
-      continue;
-    operands.at[i] = build_held_in_order(b, x, ints_join(arena, axes.batch[i], rest));
+// The long summed axes of operand `side`, in the order that the larger operand has them.
+static Ints summed_as_in_larger(Arena *arena, const Node *dot, DotAxes axes, int side) {
+  int larger = node_elements(node_operand(dot, 1)) > node_elements(node_operand(dot, 0));
+  Ints dims = node_operand(dot, larger)->shape.dims, summed = {0};
+  for (int axis = 0; axis < dims.count; axis++) {
+    int place = ints_find(axes.summed[larger], axis);
+    if (place >= 0 && dims.at[axis] > 1) PUSH(arena, &summed, axes.summed[side].at[place]);
   }
-  if (operands.at[0] == node_operand(draft, 0) && operands.at[1] == node_operand(draft, 1))
-    return NULL;
-  return build_final(b, (Draft){OP_DOT, operands, draft->attrs, .shapes = SHAPES(draft->shape)})
-      .at[0];
+  return summed;
+}
+
+// The engine would gather an operand's elements one by one if its summed axes were in another order
+// than the larger operand's, or if a batch axis were innermost. It then gets a copy.
+static Node *in_engine_order(Builder *b, const Node *dot, int side) {
+  Arena *arena = b->arena;
+  Node *x = node_operand(dot, side);
+  DotAxes axes = dot_axes(arena, dot);
+  Ints batch = axes.batch[side], last = summed_as_in_larger(arena, dot, axes, side);
+  if (ascends(last) || x->op == OP_TRANSPOSE || x->op == OP_BROADCAST) last = NO_INTS;
+  if (!last.count && !ints_contain(batch, innermost_axis(x))) return x;
+  Ints rest = ints_complement(arena, ints_join(arena, batch, last), node_rank(x));
+  return build_held_in_order(b, x, ints_join(arena, ints_join(arena, batch, rest), last));
+}
+
+static Node *dot_for_engine(Builder *b, const Node *draft) {
+  Node *flat = flatten_dot(b, draft);
+  if (flat || !builder_runs(b, PASS_LAYOUT)) return flat;
+  Node *left = in_engine_order(b, draft, 0), *right = in_engine_order(b, draft, 1);
+  if (left == node_operand(draft, 0) && right == node_operand(draft, 1)) return NULL;
+  Draft dot = {OP_DOT, NODES(left, right), draft->attrs, .shapes = SHAPES(draft->shape)};
+  return build_final(b, dot).at[0];
 }
 
 static Node *rewrite(Builder *b, const Node *draft) {
   bool is_dot = draft->op == OP_DOT;
   Dtype sums = sum_dtype(draft);
-  Node *retyped = dtype_is_complex(sums) ? NULL : retype(b, draft);
-  if (retyped) return retyped;
-  Node *rearranged =
-      is_dot || !builder_runs(b, PASS_LAYOUT) ? NULL : convolution_widen(b, draft, sums);
-  if (rearranged) return rearranged;
-  if (sums == DTYPE_S64 || (is_dot ? dot_suits_kernel(draft) : convolution_suits_kernel(draft)))
+  Node *better = dtype_is_complex(sums) ? NULL : retype(b, draft);
+  if (!better && !is_dot && builder_runs(b, PASS_LAYOUT))
+    better = convolution_widen(b, draft, sums);
+  if (better) return better;
+  if (sums == DTYPE_S64 || (is_dot ? dot_suits_kernel : convolution_suits_kernel)(draft))
     return (is_dot ? build_dot_products : build_convolution_products)(b, draft, sums);
   if (dtype_is_complex(sums)) return build_from_parts(b, draft, sums);
-  if (!is_dot) return convolution_for_engine(b, draft);
-  Node *flat = flatten_dot(b, draft);
-  return flat || !builder_runs(b, PASS_LAYOUT) ? flat : reorder_operands(b, draft);
+  return (is_dot ? dot_for_engine : convolution_for_engine)(b, draft);
 }
 
 bool contractions_rewrite(Builder *b, const Node *draft, Nodes *values) {

@@ -285,8 +285,10 @@ static double entry_cost(const Contraction *job) {
   cost += rows * depth * (vectors + 0.5) / 2;
   if (job->method == METHOD_ACROSS && !job->packs_right) return cost;
   int bytes = format_bytes(job->right_format);
-  bool is_across = inner.right == bytes && !(is_broken && inner.extent % panel_columns(job) &&
-                                             inner.extent < 4 * panel_columns(job));
+  // A panel that spans two stretches of columns is gathered.
+  bool straddles =
+      is_broken && inner.extent % panel_columns(job) && inner.extent < 4 * panel_columns(job);
+  bool is_across = inner.right == bytes && !straddles;
   bool is_along = space_inner(&job->depth).right == bytes;
   return cost + depth * (is_across ? 2 * vectors : is_along ? 4 * vectors : 2 * columns);
 }

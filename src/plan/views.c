@@ -79,9 +79,8 @@ bool dot_takes_fresh_rows(const Node *dot, int side) {
   return op_has(rows->op, TRAIT_ELEMENTWISE);
 }
 
-// A dot whose only user transposes it is written in that order, unless that would put last another
-// axis than the last free one of an operand, which the engine needs there; or unless it could end a
-// chain, which saves more than the transposition costs.
+// A dot whose only user transposes it is written in that order, if the last axis is then an
+// operand's last free one, as the engine needs; but not if it could end a chain, which saves more.
 static void lay_out_for_transpose(Arena *arena, const Node *transpose, const int *users,
                                   Home *homes) {
   const Node *dot = node_operand(transpose, 0);
