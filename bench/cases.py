@@ -55,6 +55,7 @@ MATRIX_OPS: dict[str, tuple[Callable[[Array], Any], tuple[str, ...]]] = {
     "sum_of_five_columns": (lambda x: x.reshape(-1, 5).sum(0), ("float32",)),
     "any": (lambda x: (x > 3).any(1), ("float32",)),
     "argmax_rows": (lambda x: x.argmax(1), FLOATS),
+    "argmax_tens": (lambda x: x.reshape(-1, 10).argmax(1), FLOATS),
     "argmin_columns": (lambda x: x.argmin(0), ("float32",)),
     "logsumexp": (lambda x: jax.nn.logsumexp(x, 0), FLOATS),
     "cumsum_rows": (lambda x: x.cumsum(1), ("float32", "int32")),
@@ -73,6 +74,7 @@ MATRIX_OPS: dict[str, tuple[Callable[[Array], Any], tuple[str, ...]]] = {
     "gather_rows": (lambda x: x[indices(len(x), len(x))], ("float32", "bfloat16")),
     "gather_elements": (lambda x: x.ravel()[indices(x.size, x.size)], ("float32",)),
     "scatter_rows": (lambda x: x.at[indices(len(x), len(x))].add(x), ("float32", "bfloat16")),
+    "scatter_columns": (lambda x: x.at[:, indices(x.shape[1], x.shape[1])].add(x), ("float32",)),
     "histogram": (lambda x: jnp.zeros(64).at[indices(x.size, 64)].add(x.ravel()), ("float32",)),
     "max_pool": (pool, ("float32",)),
     "max_pool_grad": (jax.grad(lambda x: pool(x).sum()), ("float32",)),
@@ -223,6 +225,32 @@ PROGRAMS = (
 )
 
 
+def einsum(formula: str, *shapes: tuple[int, ...]) -> Case:
+    return Case(formula, lambda x, y: jnp.einsum(formula, x, y), shapes)
+
+
+def upsample(x: Array, w: Array) -> Array:
+    return lax.conv_transpose(x, w, (2, 2), "SAME")
+
+
+def filter_gradient(x: Array, w: Array) -> Array:
+    slope: Array = jax.grad(lambda w: (convolve(x, w) ** 2).sum())(w)
+    return slope
+
+
+# Contractions whose axes are short, or in an awkward order.
+LAYOUTS = (
+    einsum("ikc,jkc->ijc", (64, 64, 32), (64, 64, 32)),
+    einsum("il,eljk->eijk", (8, 8), (400, 8, 8, 8)),
+    einsum("btd,dshk->sbthk", (8, 500, 32), (32, 3, 4, 8)),
+    einsum("cb,bca->a", (48, 12), (12, 48, 2000)),
+    Case("three_features", convolve, ((2, 32, 64, 64), (3, 32, 3, 3))),
+    Case("three_features_grad", filter_gradient, ((2, 32, 64, 64), (3, 32, 3, 3))),
+    Case("one_input_grad", filter_gradient, ((32, 1, 28, 28), (32, 1, 5, 5))),
+    Case("upsample_to_three", upsample, ((8, 32, 32, 64), (4, 4, 64, 3))),
+)
+
+
 def all_cases() -> Iterator[Case]:
     for name, (function, dtypes) in MATRIX_OPS.items():
         for dtype in dtypes:
@@ -230,5 +258,6 @@ def all_cases() -> Iterator[Case]:
             sizes = every_size if dtype == dtypes[0] else {"medium": SIZES["medium"]}
             for size, shape in sizes.items():
                 yield Case(f"{name}/{dtype}/{size}", function, (shape,), dtype)
-    for case in PROGRAMS:
-        yield Case(f"program/{case.name}", case.function, case.shapes, case.dtype)
+    for family, cases in (("layout", LAYOUTS), ("program", PROGRAMS)):
+        for case in cases:
+            yield Case(f"{family}/{case.name}", case.function, case.shapes, case.dtype)
