@@ -71,6 +71,18 @@ bool ints_are_identity(Ints ints) {
   return true;
 }
 
+bool ints_ascend(Ints ints) {
+  for (int i = 1; i < ints.count; i++)
+    if (ints.at[i] < ints.at[i - 1]) return false;
+  return true;
+}
+
+int last_long_axis(Ints dims) {
+  int axis = dims.count - 1;
+  while (axis >= 0 && dims.at[axis] == 1) axis--;
+  return axis;
+}
+
 int ints_find(Ints ints, int64_t value) {
   for (int i = 0; i < ints.count; i++)
     if (ints.at[i] == value) return i;

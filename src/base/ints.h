@@ -26,6 +26,9 @@ bool ints_equal(Ints a, Ints b);
 bool ints_all_equal(Ints ints, int64_t value);
 // Whether the list is 0, 1, 2, ...
 bool ints_are_identity(Ints ints);
+bool ints_ascend(Ints ints);
+// The last axis whose extent is not 1, or -1.
+int last_long_axis(Ints dims);
 // The position of `value`, or -1.
 int ints_find(Ints ints, int64_t value);
 static inline bool ints_contain(Ints ints, int64_t value) { return ints_find(ints, value) >= 0; }

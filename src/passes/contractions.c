@@ -2,21 +2,18 @@
 #include "passes/convolutions.h"
 #include "passes/products.h"
 #include "passes/rebuild.h"
-
 #include "routines/contraction/job.h"
 
 enum {
-
   // Up to these sizes a kernel unrolls the sum and does better than a microkernel's tile.
   SHALLOW_DEPTH = 2,
   TINY_MATRIX = 16,
   // A vector times a matrix up to this size is a kernel, which a small loop can take in.
   SMALL_MATRIX = 4096,
   LEAST_WIDTH = 32,
-  // The engine gathers operands whose batch is innermost, which pays past this many rows and
-  // columns.
+  // The engine needs a copy of an operand whose batch is innermost, which pays past this many rows
+  // and columns.
   BATCH_LAST_SIDE = 32,
-
 };
 
 static Dtype dtype_at(const Node *node, int index) {
@@ -169,15 +166,7 @@ static int innermost_axis(const Node *x) {
   if (x->op == OP_SLICE) return innermost_axis(node_operand(x, 0));
   if (x->op == OP_TRANSPOSE)
     return ints_find(node_ints(x, ATTR_AXES), innermost_axis(node_operand(x, 0)));
-  int axis = node_rank(x) - 1;
-  while (axis >= 0 && x->shape.dims.at[axis] == 1) axis--;
-  return axis;
-}
-
-static bool ascends(Ints axes) {
-  for (int i = 1; i < axes.count; i++)
-    if (axes.at[i] < axes.at[i - 1]) return false;
-  return true;
+  return last_long_axis(x->shape.dims);
 }
 
 // The long summed axes of operand `side`, in the order that the larger operand has them.
@@ -198,7 +187,7 @@ static Node *in_engine_order(Builder *b, const Node *dot, int side) {
   Node *x = node_operand(dot, side);
   DotAxes axes = dot_axes(arena, dot);
   Ints batch = axes.batch[side], last = summed_as_in_larger(arena, dot, axes, side);
-  if (ascends(last) || x->op == OP_TRANSPOSE || x->op == OP_BROADCAST) last = NO_INTS;
+  if (ints_ascend(last) || x->op == OP_TRANSPOSE || x->op == OP_BROADCAST) last = NO_INTS;
   if (!last.count && !ints_contain(batch, innermost_axis(x))) return x;
   Ints rest = ints_complement(arena, ints_join(arena, batch, last), node_rank(x));
   return build_held_in_order(b, x, ints_join(arena, ints_join(arena, batch, rest), last));

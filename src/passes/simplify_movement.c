@@ -26,12 +26,6 @@ static bool have_same_long_dims(Arena *arena, const Node *x, const Node *y) {
   return ints_equal(long_dims(arena, x->shape.dims), long_dims(arena, y->shape.dims));
 }
 
-static bool is_ascending(Ints ints) {
-  for (int i = 1; i < ints.count; i++)
-    if (ints.at[i] < ints.at[i - 1]) return false;
-  return true;
-}
-
 // Where each of `values` is in `list`.
 static Ints positions_in(Arena *arena, Ints list, Ints values) {
   Ints positions = LIST_NEW(arena, Ints, values.count);
@@ -66,7 +60,7 @@ static Node *simplify_broadcast(Builder *b, const Node *draft, Node *x) {
   if (x->op == OP_BROADCAST)
     return build_broadcast(b, node_operand(x, 0), dims,
                            ints_pick(arena, axes, node_ints(x, ATTR_AXES)));
-  if (!is_ascending(axes)) {
+  if (!ints_ascend(axes)) {
     Ints sorted = ints_complement(arena, ints_complement(arena, axes, dims.count), dims.count);
     return build_broadcast(b, build_transpose(b, x, positions_in(arena, axes, sorted)), dims,
                            sorted);
@@ -80,7 +74,7 @@ static Node *simplify_broadcast(Builder *b, const Node *draft, Node *x) {
 static Node *simplify_transpose(Builder *b, const Node *draft, Node *x) {
   Arena *arena = b->arena;
   Ints dims = draft->shape.dims, order = node_ints(draft, ATTR_AXES);
-  if (is_ascending(ints_pick(arena, order, long_axes(arena, dims))))
+  if (ints_ascend(ints_pick(arena, order, long_axes(arena, dims))))
     return build_reshape(b, x, dims);
   if (x->op == OP_TRANSPOSE)
     return build_transpose(b, node_operand(x, 0), ints_pick(arena, node_ints(x, ATTR_AXES), order));

@@ -101,12 +101,6 @@ int fusion_size_limit(const CompileOptions *options) {
                                : DEFAULT_SIZE_LIMIT;
 }
 
-static int last_long_axis(Ints dims) {
-  int axis = dims.count - 1;
-  while (axis >= 0 && dims.at[axis] == 1) axis--;
-  return axis;
-}
-
 static bool is_unrolled_reduce(const Chooser *c, const Node *node) {
   if (node->op != OP_REDUCE || node_int(node, ATTR_BLOCK)) return false;
   const Node *operand = node_operand(node, 0);

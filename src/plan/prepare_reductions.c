@@ -78,8 +78,7 @@ static bool reads_windows(const Node *node) {
 // How much of the reduced axis `axis` one block should cover, or 0 for no blocks.
 static int64_t choose_block(const Node *reduce, Ints dims, Ints axes, int64_t axis) {
   int64_t kept = node_elements(reduce->results.at[0]);
-  int last = dims.count - 1;
-  while (dims.at[last] == 1) last--;
+  int last = last_long_axis(dims);
   int64_t reduced = ints_product(dims) / kept, inner = reduced / dims.at[axis], block;
   if (ints_contain(axes, last)) {
     int64_t least = kept < FEW_ROWS ? ROW_BLOCK_ELEMENTS : LONGEST_ROW_ELEMENTS;
